@@ -5,9 +5,13 @@ import sys
 import tempfile
 
 NAMES = ("evaluation", "startup", "long_run", "calls", "environments", "openevolve", "training")
+NAMES += ("app", "cluster")
+BY_NAME_ONLY = ("no_model",)
 
-if unknown := set(sys.argv[1:]) - set(NAMES):
-    sys.exit(f"There is no benchmark {unknown.pop()}. Choose from {', '.join(NAMES)}.")
+if unknown := set(sys.argv[1:]) - {*NAMES, *BY_NAME_ONLY}:
+    sys.exit(
+        f"There is no benchmark {unknown.pop()}. Choose from {', '.join(NAMES + BY_NAME_ONLY)}."
+    )
 for name in sys.argv[1:] or NAMES:
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"{name}: {str(module.__doc__).splitlines()[0]}", flush=True)

@@ -1,4 +1,4 @@
-"""The Textual app: the picker, or one run."""
+"""The Textual app: the picker, the form for a new run, or one run."""
 
 import functools
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.screen import Screen
 
 from rsi_engine.runs import RunFolder
-from rsi_tui.screens.base import BaseScreen
+from rsi_tui.screens.base import BaseScreen, Chosen
 from rsi_tui.screens.picker import PickerScreen
 from rsi_tui.screens.run import RunScreen
 
@@ -27,13 +27,18 @@ class RsiApp(App[None]):
     def on_mount(self) -> None:
         self.push_screen(RunScreen(self.watched) if self.watched else PickerScreen())
 
-    def on_picker_screen_chosen(self, chosen: PickerScreen.Chosen) -> None:
+    def on_chosen(self, chosen: Chosen) -> None:
         self.watched = chosen.folder
         self.switch_screen(RunScreen(chosen.folder))
 
     def action_pick(self) -> None:
         self.watched = None
         self.switch_screen(PickerScreen())
+
+    def action_new_run(self) -> None:
+        from rsi_tui.screens.new_run import NewRunScreen  # With every command's flags.
+
+        self.switch_screen(NewRunScreen())
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if isinstance(screen, BaseScreen):

@@ -48,3 +48,5 @@ def describe(findings: Findings) -> Iterator[RenderableType]:
         yield Text("\n").join(
             [*(claim_line(claim, Palette()) for claim in findings.claims), Text()]
         )
+    if findings.limits:
+        yield Text("\n").join([*(one_line(each, "dim", 1000) for each in findings.limits), Text()])

@@ -4,12 +4,16 @@ from rich.text import Text
 
 from rsi_engine import commands, events
 from rsi_engine.events import Event
-from rsi_engine.state import START, State
+from rsi_engine.records import START
+from rsi_engine.state import State
 from rsi_tui import text
+from rsi_tui.findings import claim_line
 from rsi_tui.text import Palette, one_line
 
 
 def narrate(event: Event, state: State, colours: Palette) -> Text:
+    if isinstance(event, events.Claimed):
+        return claim_line(event, colours)
     if told := _tell(event, state, colours):
         glyph, style, words = told
         subject = f"{id} " if (id := getattr(event, "candidate", None)) else ""
@@ -20,9 +24,11 @@ def narrate(event: Event, state: State, colours: Palette) -> Text:
 def is_told(event: Event, state: State) -> bool:
     """Whether `narrate` has words for it."""
     match event:
+        case events.Scored() | events.Failed() | events.Skipped() if state.is_lab:
+            return False
         case events.Asked(candidate=id) | events.Rejected(candidate=id):
             return bool(state.candidates[id].order.model)
-    return type(event) not in (events.Started, events.Written, events.Referenced, events.Claimed)
+    return type(event) not in (events.Started, events.Written, events.Referenced)
 
 
 def is_headline(event: Event, state: State) -> bool:
@@ -30,7 +36,8 @@ def is_headline(event: Event, state: State) -> bool:
     if isinstance(event, events.Observed):
         return len(state.findings.curves[event.chart][event.arm]) % 10 == 0
     if state.study:
-        return isinstance(event, events.Opened | events.Noticed | events.Steered)
+        is_news = isinstance(event, events.Opened | events.Noticed | events.Steered)
+        return is_news and getattr(event, "level", "") != "limit"  # The result has those.
     match event:
         case (
             events.Scored(candidate=id) | events.Failed(candidate=id) | events.Skipped(candidate=id)
@@ -52,7 +59,12 @@ def setting(state: State) -> list[str]:
         ]
     sandbox = f"{state.sandbox.backend} sandbox" if state.sandbox else "starting"
     authors = ", ".join(state.spec.models.names) or "free operators, no model"
-    return [state.method, sandbox + ", in-process" * state.spec.evaluation.in_process, authors]
+    controller = f", {state.spec.controller}" * (state.spec.controller != "mix")
+    return [
+        state.method + controller,
+        sandbox + ", in-process" * state.spec.evaluation.in_process,
+        authors,
+    ]
 
 
 def _tell(event: Event, state: State, colours: Palette) -> tuple[str, str, str] | None:
@@ -74,7 +86,7 @@ def _tell(event: Event, state: State, colours: Palette) -> tuple[str, str, str] 
         case events.Noticed():
             return (
                 ("!", colours.warn, event.text)
-                if event.level != "info"
+                if event.level not in ("info", "limit")
                 else ("·", colours.muted, event.text)
             )
         case events.Asked(model=str(model)):
@@ -139,5 +151,9 @@ def _steering(command: commands.Command) -> str:
             return "Going on."
         case commands.Extend():
             return "More budget was given."
+        case commands.Breed(parent):
+            return f"{parent} is to be bred next."
+        case commands.Submit(parent):
+            return f"Your edit of {parent} is to be scored next."
         case commands.Hint(words):
             return f"Hint for the model: {words}" if words else "The hint was withdrawn."

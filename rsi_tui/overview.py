@@ -9,8 +9,10 @@ from rich.text import Text
 
 from rsi_engine import events
 from rsi_engine.budget import shares_used
-from rsi_engine.reading import Listed, Reader
-from rsi_engine.state import State, ranked
+from rsi_engine.listing import Listed
+from rsi_engine.reading import Reader
+from rsi_engine.records import ranked
+from rsi_engine.state import State
 from rsi_engine.summary import cautions
 from rsi_tui import findings, text
 from rsi_tui.narration import setting

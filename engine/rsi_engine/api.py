@@ -10,9 +10,11 @@ from typing import Any
 from rsi_engine import launch
 from rsi_engine.errors import RunError
 from rsi_engine.evaluation import Score, evaluate_plan
+from rsi_engine.listing import find_run
 from rsi_engine.plan import make_plan
-from rsi_engine.reading import find_run, open_reader
-from rsi_engine.state import Candidate, State
+from rsi_engine.reading import open_reader
+from rsi_engine.records import Candidate
+from rsi_engine.state import State
 from rsi_engine.summary import cautions
 
 PathLike = str | os.PathLike[str]

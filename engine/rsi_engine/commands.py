@@ -31,4 +31,18 @@ class Hint(_Command, frozen=True):
     text: str
 
 
-Command = Stop | Pause | Continue | Extend | Hint
+class Breed(_Command, frozen=True):
+    """The search's next slot goes to a child of this candidate."""
+
+    parent: str
+
+
+class Submit(_Command, frozen=True):
+    """The search's next slot goes to the user's own version of this candidate."""
+
+    parent: str
+    code: str
+
+
+Request = Breed | Submit
+Command = Stop | Pause | Continue | Extend | Hint | Request

@@ -15,7 +15,6 @@ from rsi_engine.state import State
 AXES = ("episodes", "calls", "seconds", "dollars")
 HELDOUT = "heldout"
 """In place of an axis: the final winners, whatever they spent."""
-_SIGNIFICANT = 0.05
 _SCORING = ("seeds", "heldout_seeds", "env_args", "max_steps")
 
 
@@ -94,7 +93,7 @@ class Comparison:
             wins = sum((a > b) - (a < b) for a in scores[first] for b in scores[second])
             ahead = first if self.task.sign * wins > 0 else second
             verdicts.append(
-                Verdict(first, second, difference, p, ahead if p < _SIGNIFICANT else None)
+                Verdict(first, second, difference, p, ahead if p < stats.SIGNIFICANT else None)
             )
         return verdicts
 

@@ -3,6 +3,8 @@
 import asyncio
 import os
 import platform
+import sys
+from asyncio.subprocess import DEVNULL, PIPE
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
@@ -13,7 +15,8 @@ from rsi_engine.plan import make_plan
 from rsi_engine.sandboxes import describe_gaps, open_sandbox
 from rsi_engine.spec import Models
 from rsi_engine.tasks.starter import starting_program
-from rsi_sandbox.protocol import Notify
+from rsi_sandbox.backends.choice import Walls, choose_backend
+from rsi_sandbox.protocol import Notify, Scoring
 
 _SANDBOX_FIXES = {
     "docker": "Use Linux 5.13 or later, with Landlock, and an engine that enforces limits.",
@@ -33,7 +36,7 @@ async def examine(models: Models, image: str | None, notify: Notify) -> AsyncIte
     for backend in ("docker", "local"):
         async for finding in _sandbox(backend, image if backend == "docker" else None, notify):
             yield finding
-    yield await asyncio.to_thread(_gpu)
+    yield await _gpu()
     for name, (purpose, _, _) in EXTRAS.items():
         if fix := missing_extra(name):
             yield Finding(f"Extra: {name}", "warning", f"missing; needed for {purpose}", fix)
@@ -43,9 +46,26 @@ async def examine(models: Models, image: str | None, notify: Notify) -> AsyncIte
         async for finding in _endpoints(models):
             yield finding
     else:
-        keys = [p.key_variable for p in PROVIDERS.values() if os.environ.get(p.key_variable)]
-        found = f"found {', '.join(keys)}" if keys else "no key is set, and none is needed"
-        yield Finding("Model", "ok", f"{found}. Add --model to check an endpoint.")
+        yield Finding("Model", "ok", f"{_keys()}. Add --model to check an endpoint.")
+
+
+async def glance() -> AsyncIterator[Finding]:
+    """What a new run would find. It starts no container, and loads no torch in this process."""
+    yield Finding("Keys", "ok", _keys())
+    yield await asyncio.to_thread(_docker)
+    yield await _gpu()
+
+
+def _keys() -> str:
+    keys = [p.key_variable for p in PROVIDERS.values() if os.environ.get(p.key_variable)]
+    return f"found {', '.join(keys)}" if keys else "no key is set, and none is needed"
+
+
+def _docker() -> Finding:
+    backend = choose_backend(Walls(), Scoring(kind="policy"), lambda _: None)
+    if backend.name == "docker":
+        return Finding("Docker", "ok", "it answers")
+    return Finding("Docker", "warning", "none, so programs run in the local sandbox")
 
 
 async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIterator[Finding]:
@@ -73,14 +93,20 @@ async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIter
         yield Finding(f"Confinement: {backend}", "ok", "every protection is in force")
 
 
-def _gpu() -> Finding:
+async def _gpu() -> Finding:
+    asked = "from rsi_engine.learning import devices as d; print(d.describe(d.choose('auto')))"
+    probe = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-c", asked), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
+    )
     try:
-        from rsi_engine.learning import devices
-    except ImportError:
-        return Finding(
-            "GPU", "warning", "torch is missing, so nothing can train", "pip install torch"
-        )
-    return Finding("GPU", "ok", f"training will use {devices.describe(devices.choose('auto'))}")
+        device = (await probe.communicate())[0].decode().strip()
+    finally:
+        if probe.returncode is None:
+            probe.kill()
+            await probe.wait()
+    if not device:
+        return Finding("GPU", "warning", "torch fails, so nothing can train", "pip install torch")
+    return Finding("GPU", "ok", f"training will use {device}")
 
 
 async def _endpoints(models: Models) -> AsyncIterator[Finding]:

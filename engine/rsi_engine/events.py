@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rsi_engine.commands import Command
 from rsi_engine.errors import RunError
@@ -38,8 +38,11 @@ class Opened(_Event, frozen=True, kw_only=True):
 
 class Noticed(_Event, frozen=True, kw_only=True):
     text: str
-    level: Literal["info", "warning", "trouble"] = "info"
-    """A warning stays in the run's summary. Trouble lasts until a model next replies."""
+    level: Literal["info", "warning", "trouble", "limit"] = "info"
+    """A warning stays in the run's summary. Trouble lasts until a model next replies.
+
+    A limit says what a lab's results do not show.
+    """
 
 
 class Asked(_Event, frozen=True, kw_only=True):
@@ -63,6 +66,8 @@ class Asked(_Event, frozen=True, kw_only=True):
     max_similarity: float | None = None
     values: dict[str, float] = {}
     """What the controller thought of each operator."""
+    requested: bool = False
+    """Whether it answers the user's oldest open request."""
 
 
 class Consulted(_Event, frozen=True, kw_only=True):
@@ -101,6 +106,8 @@ class Written(_Event, frozen=True, kw_only=True):
     name: str = ""
     description: str = ""
     tuning: Tuning | None = None
+    unpruned: str = ""
+    """The code with its terms of weight zero, for which a later line may yet find a use."""
     episodes: int = 0
     steps: int = 0
 
@@ -230,6 +237,7 @@ class Claimed(_Event, frozen=True, kw_only=True):
     text: str
     held: bool | None
     evidence: str
+    p: float | None = None
 
 
 class Steered(_Event, frozen=True, kw_only=True):
@@ -253,6 +261,11 @@ class Stopped(_Event, frozen=True, kw_only=True):
         error = RunError(self.reason if self.is_final else f"{self.reason} {advice}".strip())
         error.exit_code, error.is_final = self.exit_code, self.is_final
         return error
+
+
+def content(event: _Event) -> dict[str, Any]:
+    """All its fields but the journal's own."""
+    return {k: v for k, v in structs.asdict(event).items() if k not in ("seq", "time")}
 
 
 Event = (

@@ -12,6 +12,7 @@ class Extra(NamedTuple):
 
 EXTRAS = {
     "box2d": Extra("LunarLander and BipedalWalker", ("Box2D", "pygame"), "'gymnasium[box2d]'"),
+    "cluster": Extra("--cluster", ("distributed",), "distributed"),
     "video": Extra("replay and --record", ("imageio_ffmpeg", "pygame"), "imageio-ffmpeg pygame-ce"),
 }
 

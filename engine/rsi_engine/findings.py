@@ -19,6 +19,7 @@ class Findings:
         self.references = defaultdict[str, dict[str, float]](dict)
         self.results: list[events.Concluded] = []
         self.claims: list[events.Claimed] = []
+        self.limits: list[str] = []
         self.done = 0.0
 
     def apply(self, event: Event) -> None:
@@ -41,6 +42,8 @@ class Findings:
                 self.results.append(event)
             case events.Claimed():
                 self.claims.append(event)
+            case events.Noticed(level="limit"):
+                self.limits.append(event.text)
             case _:
                 return
         self._events.append(event)

@@ -8,17 +8,19 @@ from collections.abc import Iterator
 import msgspec
 
 from rsi_engine.commands import Command
-from rsi_engine.errors import RunError
+from rsi_engine.errors import RunError, UsageError
 from rsi_engine.runs import RunFolder, write_atomically
 
-MAX_COMMAND_BYTES = 256_000
+MAX_COMMAND_BYTES = 4_000_000
 
 
 def send(folder: RunFolder, command: Command) -> None:
     name = f"{time.time_ns()}-{secrets.token_hex(4)}.json"
+    if len(message := msgspec.json.encode(command)) > MAX_COMMAND_BYTES:
+        raise UsageError(f"That is over {MAX_COMMAND_BYTES:,} bytes, too much to send to a run.")
     try:
         folder.inbox.mkdir(mode=0o700, exist_ok=True)
-        write_atomically(folder.inbox / name, msgspec.json.encode(command))
+        write_atomically(folder.inbox / name, message)
     except OSError as error:
         raise RunError(f"Cannot write to {folder.inbox}: {error.strerror}.") from error
 

@@ -12,8 +12,9 @@ from rsi_engine import events
 from rsi_engine.errors import RunError
 from rsi_engine.events import Event
 from rsi_engine.reading import Listener
+from rsi_engine.records import Candidate
 from rsi_engine.runs import RunFolder, write_atomically
-from rsi_engine.state import Candidate, State
+from rsi_engine.state import State
 from rsi_engine.store import DiskFull, Store
 from rsi_engine.summary import summarise
 
@@ -21,25 +22,17 @@ _COMMIT_EVERY_SECONDS = 0.1
 _RESERVE_BYTES = 4 << 20
 
 
-class Journal:
-    """What is on disk is always a prefix of what was logged, so only replies need to wait."""
+class Pen:
+    """Applies each event at once, and tells a listener. It stores nothing."""
 
-    def __init__(self, folder: RunFolder, store: Store, state: State, listener: Listener) -> None:
-        self.state = state
-        self.fault: RunError | None = None
-        """Set when the disk has failed us. The run must stop."""
-        self.folder, self._store, self._listener = folder, store, listener
-        self._unsaved: list[Event] = []
-        self._saving = asyncio.Lock()
-        self._programs_saved = 0
-        self._best_saved: Candidate | None = None
-        self._reserve = folder.path / ".reserve"
+    def __init__(self, state: State, listener: Listener) -> None:
+        self.state, self._listener = state, listener
 
-    def log(self, event: Event) -> None:
+    def log(self, event: Event) -> Event:
         event = msgspec.structs.replace(event, seq=self.state.seq + 1, time=round(time.time(), 4))
         self.state.apply(event)
         self._listener(event, self.state)
-        self._unsaved.append(event)
+        return event
 
     def notice(self, text: str) -> None:
         self.log(events.Noticed(text=text))
@@ -48,6 +41,25 @@ class Journal:
         """Once in a run. Warnings are repeated in its summary."""
         if text not in self.state.warnings:
             self.log(events.Noticed(text=text, level="warning"))
+
+
+class Journal(Pen):
+    """What is on disk is always a prefix of what was logged, so only replies need to wait."""
+
+    def __init__(self, folder: RunFolder, store: Store, state: State, listener: Listener) -> None:
+        super().__init__(state, listener)
+        self.fault: RunError | None = None
+        """Set when the disk has failed us. The run must stop."""
+        self.folder, self._store = folder, store
+        self._unsaved: list[Event] = []
+        self._saving = asyncio.Lock()
+        self._programs_saved = 0
+        self._best_saved: Candidate | None = None
+        self._reserve = folder.path / ".reserve"
+
+    def log(self, event: Event) -> Event:
+        self._unsaved.append(event := super().log(event))
+        return event
 
     async def commit(self) -> None:
         """Returns when all that was logged is on disk. Callers that arrive together share one."""

@@ -47,6 +47,8 @@ async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
             for name, content in files.items():
                 (place / name).parent.mkdir(parents=True, exist_ok=True)
                 (place / name).write_bytes(content)
+        if plan.controller:
+            folder.controller.write_bytes(plan.controller)
     except OSError as error:
         raise UsageError(f"Cannot make the run's folder {folder.path}: {error.strerror}.") from None
     await create_store(folder.database, started, msgspec.json.encode(summarise(State(started))))

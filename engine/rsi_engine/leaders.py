@@ -6,8 +6,8 @@ Both rules count steps, not seconds, so that a resumed run makes the same choice
 from typing import Literal, NamedTuple
 
 from rsi_engine.randomness import stream
-from rsi_engine.seeds import fresh_seeds
-from rsi_engine.state import Candidate, State
+from rsi_engine.records import Candidate
+from rsi_engine.state import State
 
 FRESH_SEEDS = 100
 _PROPOSALS_A_RECORDING = 50
@@ -33,10 +33,8 @@ def due_measurement(state: State, *, final: bool) -> Measurement | None:
     if not final and state.is_noisy and (doubted := _doubted(state, best)):
         count = min(FRESH_SEEDS, len(settings.heldout_seeds))
         if state.meets_target(doubted.fitness) or is_affordable("fresh", count):
-            reserved = {*settings.heldout_seeds, *(settings.seeds or ())}
-            return Measurement(
-                doubted, "fresh", fresh_seeds(stream(state, "confirm"), count, reserved)
-            )
+            seeds = settings.fresh_seeds(stream(state, "confirm"), count)
+            return Measurement(doubted, "fresh", seeds)
     if best.id not in state.heldout and (
         final or is_affordable("heldout", len(settings.heldout_seeds))
     ):

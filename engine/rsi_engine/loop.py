@@ -6,8 +6,9 @@ import time
 from collections.abc import Coroutine
 from typing import Any
 
-from rsi_engine import controllers, events, leaders
+from rsi_engine import events, leaders, replay
 from rsi_engine.budget import shares_used
+from rsi_engine.control import Adviser, place_order
 from rsi_engine.journal import Journal
 from rsi_engine.models.desk import Desk
 from rsi_engine.nursery import Nursery
@@ -26,7 +27,9 @@ class Loop:
         nursery: Nursery,
         desk: Desk,
         steering: Steering,
+        adviser: Adviser | None,
     ) -> None:
+        self._adviser = adviser
         self._journal, self._state = journal, journal.state
         self._search, self._nursery, self._desk, self._steering = search, nursery, desk, steering
         self._jobs: set[asyncio.Task[None]] = set()
@@ -58,7 +61,7 @@ class Loop:
 
     async def _fill(self) -> str | None:
         """Starts what there is room for. Returns why the run should end, if it should."""
-        while len(self._jobs) < self._room() and not self._state.paused:
+        while len(self._jobs) < self._room() and (self._state.requests or not self._state.paused):
             reason = self._spent()
             if reason is None and self._measure(final=False):
                 continue
@@ -73,7 +76,7 @@ class Loop:
                         self._measure(final=True)
                     return move.reason
                 case Slot():
-                    if (order := controllers.place_order(self._state, move)) is None:
+                    if (order := place_order(self._state, move, self._adviser)) is None:
                         return None
                     self._journal.log(order)
                     self._spawn(self._nursery.rear(self._state.candidates[order.candidate]))
@@ -92,7 +95,7 @@ class Loop:
         """Enough jobs to keep models and sandbox busy; only one if neither runs in parallel."""
         spec = self._state.spec
         calls = spec.models.generation_concurrency if spec.models.names else 0
-        slots = spec.concurrency or 1
+        slots = self._nursery.sandbox.slots
         return 1 if slots == 1 and calls <= 1 else 2 * (slots + calls)
 
     def _spent(self) -> str | None:
@@ -110,10 +113,20 @@ class Loop:
         if self._measuring in self._jobs:
             return False
         if generation := leaders.due_recording(self._state, final=final):
-            self._measuring = self._spawn(self._nursery.record(generation))
+            self._measuring = self._spawn(self._record(generation))
         elif due := leaders.due_measurement(self._state, final=final):
             self._measuring = self._spawn(self._nursery.measure(due))
         return self._measuring in self._jobs
+
+    async def _record(self, generation: int) -> None:
+        best = self._state.best
+        assert best
+        label, folder = f"generation-{generation:03}", self._journal.folder
+        made = await replay.record(self._nursery.sandbox, self._state, folder, best, label)
+        path = str(made.path.relative_to(folder.path)) if made.path else None
+        self._journal.log(
+            events.Recorded(candidate=best.id, generation=generation, path=path, error=made.error)
+        )
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         job = asyncio.create_task(work)

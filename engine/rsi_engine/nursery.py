@@ -8,11 +8,11 @@ from collections.abc import Sequence
 
 import msgspec
 
-from rsi_engine import events, programs, replay
+from rsi_engine import commands, events, programs
 from rsi_engine.budget import shares_used
 from rsi_engine.errors import UsageError
 from rsi_engine.events import Event
-from rsi_engine.journal import Journal
+from rsi_engine.journal import Pen
 from rsi_engine.leaders import Measurement
 from rsi_engine.models import CallRefused, OutOfBudget
 from rsi_engine.models.desk import Desk
@@ -21,7 +21,7 @@ from rsi_engine.operators import Bench, NoChild
 from rsi_engine.operators.catalog import FREE
 from rsi_engine.programs import Unusable
 from rsi_engine.randomness import stream
-from rsi_engine.state import START, Candidate
+from rsi_engine.records import START, Candidate
 from rsi_engine.tasks.starter import starting_program
 from rsi_engine.trials import Trials
 from rsi_sandbox.protocol import Environment, Outcome, Sandbox
@@ -32,10 +32,10 @@ _RACED = ("mutate", "splice")
 
 
 class Nursery:
-    def __init__(self, journal: Journal, sandbox: Sandbox, desk: Desk) -> None:
+    def __init__(self, journal: Pen, sandbox: Sandbox, desk: Desk | None) -> None:
         self._journal, self._state = journal, journal.state
         self._trials, self._desk = Trials(sandbox, journal.state), desk
-        self._sandbox = sandbox
+        self.sandbox = sandbox
         self._seeds = self._state.spec.evaluation.seeds or ()
         self._being_scored: dict[str, str] = {}
         self._unlogged_episodes = 0
@@ -56,7 +56,6 @@ class Nursery:
             self._journal.log(verdict)
             for caution in self._state.task.scoring_cautions(getattr(verdict, "metrics", {})):
                 self._journal.warn(caution)
-            await self._journal.commit()
 
     async def rear(self, candidate: Candidate) -> None:
         while candidate.status == "pending":
@@ -66,6 +65,11 @@ class Nursery:
                 await self._mend(candidate, candidate.problem)
             elif candidate.code is not None:
                 self._journal.log(await self._judge(candidate))
+            elif isinstance(request := candidate.request, commands.Submit):
+                written = events.Written(
+                    candidate=candidate.id, code=request.code, name="your edit"
+                )
+                self._journal.log(written)
             elif candidate.order.model:
                 await self._call(candidate, candidate.order.operator)
             else:
@@ -84,17 +88,6 @@ class Nursery:
                 error=f"{failure.message}, on seed {failure.seed}" if failure else None,
                 episodes=outcome.episodes,
                 steps=outcome.steps,
-            )
-        )
-
-    async def record(self, generation: int) -> None:
-        assert self._state.best
-        label, folder = f"generation-{generation:03}", self._journal.folder
-        made = await replay.record(self._sandbox, self._state, folder, self._state.best, label)
-        path = str(made.path.relative_to(folder.path)) if made.path else None
-        self._journal.log(
-            events.Recorded(
-                candidate=made.candidate, generation=generation, path=path, error=made.error
             )
         )
 
@@ -125,6 +118,7 @@ class Nursery:
             self._journal.log(events.Failed(candidate=candidate.id, error=problem.error))
 
     async def _call(self, candidate: Candidate, purpose: str) -> None:
+        assert self._desk
         try:
             await self._desk.write(candidate, purpose)
         except (OutOfBudget, CallRefused) as error:
@@ -140,6 +134,7 @@ class Nursery:
         line = self._state.lines.get(candidate.order.line or "")
         bench = Bench(
             line=line.tuning if line else None,
+            turn=self._state.lines_ended[candidate.order.line or ""],
             state=self._state,
             parents=[self._state.candidates[id] for id in candidate.order.parents],
             rng=stream(self._state, "breed", candidate.number),

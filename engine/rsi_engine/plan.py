@@ -33,6 +33,9 @@ class Files(msgspec.Struct, frozen=True, kw_only=True):
     program: Annotated[str | None, About("The starting program.", "FILE")] = None
     prompts: Annotated[str | None, About("Templates that replace our prompts.", "DIR")] = None
     data: Annotated[str | None, About("A table of daily prices, for bitcoin.", "FILE")] = None
+    controller_weights: Annotated[
+        str | None, About("Your own for --controller dqn, from `lab controller`.", "FILE")
+    ] = None
     config: Annotated[
         str | None,
         About("The options above, as TOML, YAML or JSON; or another tool's config.", "FILE"),
@@ -49,6 +52,8 @@ class Plan:
     files: dict[str, bytes] = field(default_factory=dict)
     prompts: dict[str, bytes] = field(default_factory=dict)
     study: Study | None = None
+    controller: bytes = b""
+    """The weights of its DQN. The run keeps them, so that it resumes alike after an upgrade."""
 
 
 def given_only(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,7 +72,7 @@ def make_plan(
     `code` takes the starting program's place. `with_models=False` ignores any that a config names.
     """
     given, their_config = _with_config(given_only(options))
-    program, prompts, data = (
+    program, prompts, data, weights = (
         Path(given.pop(key)).expanduser() if key in given else None for key in _PATHS
     )
     env_args = convert_known(Evaluation, {"env_arg": given.pop("env_arg", {})})["env_args"]
@@ -82,7 +87,9 @@ def make_plan(
         return convert_known(kind, defaults) | convert_known(kind, given)
 
     own = converted(Spec)
-    own.setdefault("concurrency", _cores())
+    evaluation = _complete(Evaluation(**converted(Evaluation), env_args=env_args))
+    if not evaluation.cluster:
+        own.setdefault("concurrency", cores())
     search = SEARCHES[own.get("search", Spec().search)]
     settings = search.Settings(**converted(search.Settings))
     budget = Budget(**converted(Budget))
@@ -93,7 +100,7 @@ def make_plan(
         **own,
         search_settings=msgspec.to_builtins(settings),
         budget=search.budget(settings, budget),
-        evaluation=_complete(Evaluation(**converted(Evaluation), env_args=env_args)),
+        evaluation=evaluation,
         models=models if with_models else Models(),
     )
     for key in given:
@@ -105,7 +112,18 @@ def make_plan(
         _check_models(spec, task)
         search.check(settings, spec)
     _check_task(task, spec, loaded.files)
-    return Plan(spec, task, loaded.files, read_overrides(prompts) if prompts else {})
+    overrides = read_overrides(prompts) if prompts else {}
+    return Plan(spec, task, loaded.files, overrides, controller=_controller(spec, weights))
+
+
+def _controller(spec: Spec, weights: Path | None) -> bytes:
+    if spec.controller != "dqn":
+        if weights:
+            raise UsageError("--controller-weights needs --controller dqn.")
+        return b""
+    from rsi_engine.control import learned
+
+    return msgspec.json.encode(learned.read_weights(weights or learned.SHIPPED_WEIGHTS))
 
 
 def _with_config(given: dict[str, Any]) -> tuple[dict[str, Any], Path | None]:
@@ -140,7 +158,7 @@ def _unknown(key: str) -> UsageError:
     return UsageError(f"There is no option {key!r}. {suggest(key, _all_keys())}")
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -9,6 +9,8 @@ import traceback
 from pathlib import Path
 
 from rsi_engine import events
+from rsi_engine.control import Adviser, bandit
+from rsi_engine.control.experience import Experience
 from rsi_engine.errors import RunError
 from rsi_engine.journal import Journal
 from rsi_engine.loop import Loop
@@ -19,9 +21,22 @@ from rsi_engine.reading import Reader
 from rsi_engine.runs import RunFolder
 from rsi_engine.sandboxes import describe_gaps, open_sandbox
 from rsi_engine.searches.catalog import Replayed
+from rsi_engine.state import State
 from rsi_engine.steering import Steering
 from rsi_engine.store import open_store
 from rsi_engine.tasks.files import read_files
+
+
+class _Replayed:
+    """All that a resume rebuilds from the log, beside the state."""
+
+    def __init__(self) -> None:
+        self.search, self.experience = Replayed(), Experience()
+
+    def tell(self, event: events.Event, state: State) -> None:
+        self.search.tell(event, state)
+        if state.spec.controller == "dqn":
+            self.experience.tell(event, state)
 
 
 def main(path: Path) -> int:
@@ -37,24 +52,24 @@ def main(path: Path) -> int:
 async def run_engine(folder: RunFolder, *, handle_signals: bool = False) -> events.Stopped:
     with folder.locked():
         async with open_store(folder.database, writable=True) as store:
-            reader, search = Reader(folder, store), Replayed()
-            await reader.catch_up(search.tell)
-            journal = Journal(folder, store, reader.state, search.tell)
+            reader, replayed = Reader(folder, store), _Replayed()
+            await reader.catch_up(replayed.tell)
+            journal = Journal(folder, store, reader.state, replayed.tell)
             steering = Steering(folder, journal)
             if handle_signals:
                 for number in (signal.SIGINT, signal.SIGTERM):
                     asyncio.get_running_loop().add_signal_handler(number, steering.request_stop)
             async with journal.committing():
-                ending = await _until_stopped(folder, journal, search, steering)
+                ending = await _until_stopped(folder, journal, replayed, steering)
                 journal.log(ending)
             return ending
 
 
 async def _until_stopped(
-    folder: RunFolder, journal: Journal, search: Replayed, steering: Steering
+    folder: RunFolder, journal: Journal, replayed: _Replayed, steering: Steering
 ) -> events.Stopped:
     try:
-        reason = await steering.supervise(_work(folder, journal, search, steering))
+        reason = await steering.supervise(_work(folder, journal, replayed, steering))
     except RunError as error:
         return events.Stopped.by(error)
     except Exception as error:  # A bug of ours. The run must still end resumably, and say so.
@@ -66,7 +81,9 @@ async def _until_stopped(
     return events.Stopped(status="finished", reason=reason)
 
 
-async def _work(folder: RunFolder, journal: Journal, search: Replayed, steering: Steering) -> str:
+async def _work(
+    folder: RunFolder, journal: Journal, replayed: _Replayed, steering: Steering
+) -> str:
     state = journal.state
     if state.study:
         from rsi_engine.studies import conduct  # With the planners, which a search can do without.
@@ -82,7 +99,19 @@ async def _work(folder: RunFolder, journal: Journal, search: Replayed, steering:
             journal.warn(caution)
         nursery = Nursery(journal, sandbox, desk)
         await nursery.score_start(sandbox.environment)
-        reason = await Loop(journal, search.current, nursery, desk, steering).run()
+        await journal.commit()
+        adviser = _adviser(folder, state, replayed.experience)
+        reason = await Loop(
+            journal, replayed.search.current, nursery, desk, steering, adviser
+        ).run()
     if state.cannot_count_dollars:  # Only now, so that what was paid for has been scored.
         raise unknown_price(state.unpriced_models)
     return reason
+
+
+def _adviser(folder: RunFolder, state: State, experience: Experience) -> Adviser | None:
+    if state.spec.controller == "dqn":
+        from rsi_engine.control.learned import Learned, read_weights
+
+        return Learned(read_weights(folder.controller), experience)
+    return bandit if state.spec.controller == "bandit" else None

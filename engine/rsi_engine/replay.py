@@ -3,6 +3,7 @@
 What they score is kept beside them, in `videos/`, and never reaches the search.
 """
 
+import contextlib
 import json
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -13,10 +14,10 @@ import msgspec
 from rsi_engine.errors import RunError, UsageError
 from rsi_engine.extras import missing_extra
 from rsi_engine.randomness import stream
+from rsi_engine.records import Candidate, ranked
 from rsi_engine.runs import RunFolder, write_atomically
 from rsi_engine.sandboxes import open_sandbox
-from rsi_engine.seeds import fresh_seeds
-from rsi_engine.state import Candidate, State, ranked
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 from rsi_engine.tasks.files import read_files
 from rsi_sandbox.protocol import Notify, Sandbox
@@ -33,26 +34,44 @@ class Replay(NamedTuple):
         return self._asdict() | {"path": self.path and str(self.path)}
 
 
+def can_be_seen(task: Task, files: dict[str, bytes]) -> bool:
+    has_picture = not task.is_foreign and b"def draw(" in files.get("evaluate.py", b"")
+    return task.kind == "policy" or has_picture
+
+
 def check_recordable(task: Task, files: dict[str, bytes]) -> None:
-    if task.kind != "policy":
-        if task.is_foreign or b"def draw(" not in files.get("evaluate.py", b""):
-            raise UsageError(
-                f"{task.name} has nothing to show: that takes an environment, "
-                "or a draw(program, seed) in our own task format."
-            )
-    elif fix := missing_extra("video"):
-        raise UsageError(f"Videos need the video extra. Install it: {fix}")
+    if not can_be_seen(task, files):
+        raise UsageError(
+            f"{task.name} has nothing to show: that takes an environment, "
+            "or a draw(program, seed) in our own task format."
+        )
+    if task.kind == "policy" and (fix := missing_extra("video")):
+        raise UsageError(f"Showing a policy needs the video extra. Install it: {fix}")
+
+
+def seed_to_show(state: State, *numbers: int) -> int:
+    settings = state.spec.evaluation
+    if state.task.holds_out_data and settings.heldout_seeds:  # The only days that are fresh.
+        return settings.heldout_seeds[0]
+    return settings.fresh_seeds(stream(state, "replay", *numbers), 1)[0]
+
+
+@contextlib.asynccontextmanager
+async def open_studio(folder: RunFolder, state: State, notify: Notify) -> AsyncIterator[Sandbox]:
+    """A sandbox of one slot beside the run's own. A cluster's run is shown on this machine."""
+    files = read_files(folder.task)
+    check_recordable(state.task, files)
+    here = msgspec.structs.replace(state.spec.evaluation, cluster=None)
+    spec = msgspec.structs.replace(state.spec, concurrency=1, evaluation=here)
+    async with open_sandbox(spec, state.task, files, notify) as sandbox:
+        yield sandbox
 
 
 async def record(
     sandbox: Sandbox, state: State, folder: RunFolder, candidate: Candidate, label: str
 ) -> Replay:
-    settings = state.spec.evaluation
-    reserved = {*(settings.seeds or ()), *(settings.heldout_seeds or ())}
-    [seed] = fresh_seeds(stream(state, "replay"), 1, reserved)
-    if state.task.holds_out_data and settings.heldout_seeds:  # The only days that are fresh.
-        seed = settings.heldout_seeds[0]
-    [outcome] = await sandbox.evaluate([str(candidate.code)], [seed], record=True)
+    seed = seed_to_show(state)
+    [outcome] = await sandbox.evaluate([str(candidate.code)], [seed], record="file")
     path = (
         folder.videos / f"{label}-{candidate.id}.{'mp4' if state.task.kind == 'policy' else 'png'}"
     )
@@ -72,12 +91,9 @@ async def record(
 async def replay_best(
     folder: RunFolder, state: State, count: int, notify: Notify
 ) -> AsyncIterator[Replay]:
-    files = read_files(folder.task)
-    check_recordable(state.task, files)
     if state.best is None:
         raise UsageError(f"{state.id} has no scored program yet.")
     leaders = list(dict.fromkeys([state.best, *ranked(state.scored)]))[:count]
-    spec = msgspec.structs.replace(state.spec, concurrency=1)
-    async with open_sandbox(spec, state.task, files, notify) as sandbox:
+    async with open_studio(folder, state, notify) as sandbox:
         for rank, candidate in enumerate(leaders, 1):
             yield await record(sandbox, state, folder, candidate, f"top-{rank}")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import platformdirs
 
-from rsi_engine.errors import UsageError
+from rsi_engine.errors import RunError, UsageError
 
 DEFAULT_PARENT = Path("runs")
 _LOCK_PATIENCE_SECONDS = 0.5
@@ -47,6 +47,18 @@ class RunFolder:
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
+
+    @property
+    def controller(self) -> Path:
+        return self.path / "controller.json"
+
+    @property
+    def edits(self) -> Path:
+        return self.path / "edits"
+
+    @property
+    def results(self) -> Path:
+        return self.path / "results"
 
     @property
     def videos(self) -> Path:
@@ -137,3 +149,12 @@ def write_atomically(path: Path, data: bytes) -> None:
     except OSError:
         draft.unlink(missing_ok=True)
         raise
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, with any folders that it needs, and a clear error."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from error

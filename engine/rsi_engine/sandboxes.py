@@ -4,21 +4,25 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rsi_engine.errors import RunError, UsageError
+from rsi_engine.extras import missing_extra
 from rsi_engine.runs import RunFolder
-from rsi_engine.spec import Evaluation, Spec
+from rsi_engine.spec import Spec
 from rsi_engine.tasks import Task
-from rsi_sandbox.backends import Backend
-from rsi_sandbox.backends.local import LocalBackend
+from rsi_sandbox.backends.choice import Walls, choose_backend
 from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import BadTask, Notify, Report, Resources, SandboxError, Scoring
+
+if TYPE_CHECKING:
+    from rsi_sandbox.cluster.dispatch import ClusterSandbox
 
 
 @contextlib.asynccontextmanager
 async def open_sandbox(
     spec: Spec, task: Task, files: dict[str, bytes], notify: Notify, owner: RunFolder | None = None
-) -> AsyncIterator[WorkerSandbox]:
+) -> AsyncIterator["WorkerSandbox | ClusterSandbox"]:
     """`notify` is only ever called on the event loop's thread."""
     settings = spec.evaluation
     assert settings.timeout and settings.call_timeout and settings.memory
@@ -43,14 +47,8 @@ async def open_sandbox(
         in_process=settings.in_process and not task.is_foreign,
         shares_task=settings.in_process or task.is_foreign,
     )
-    loop = asyncio.get_running_loop()
-
-    def notify_from_any_thread(text: str) -> None:
-        loop.call_soon_threadsafe(notify, text)
-
     try:
-        backend = await asyncio.to_thread(_choose, settings, files, notify_from_any_thread, owner)
-        sandbox = WorkerSandbox(backend, scoring, resources, notify)
+        sandbox = await _make(spec, scoring, resources, notify, owner)
         try:
             await sandbox.start()
             _check_confinement(sandbox.report, spec, task)
@@ -63,25 +61,31 @@ async def open_sandbox(
         raise RunError(f"{str(error).rstrip('.')}.") from error
 
 
-def _choose(
-    settings: Evaluation, files: dict[str, bytes], notify: Notify, owner: RunFolder | None
-) -> Backend:
-    if settings.sandbox == "local":
-        return LocalBackend()
-    from rsi_sandbox.backends.docker import DockerBackend, NoDocker, images
+async def _make(
+    spec: Spec, scoring: Scoring, resources: Resources, notify: Notify, owner: RunFolder | None
+) -> "WorkerSandbox | ClusterSandbox":
+    settings, loop = spec.evaluation, asyncio.get_running_loop()
+    walls = Walls(settings.sandbox, settings.image, settings.base_image)
+    if settings.cluster:
+        if fix := missing_extra("cluster"):
+            raise UsageError(f"--cluster needs the cluster extra. Install it: {fix}")
+        from rsi_sandbox.cluster.dispatch import ClusterSandbox
 
-    requirements = files.get("requirements.txt", b"").decode("utf-8-sig", errors="replace")
-    recipe = images.Recipe(settings.image, settings.base_image, requirements)
-    try:
-        backend = DockerBackend(str(owner.path) if owner else "", notify, recipe)
-    except NoDocker as error:
-        if settings.sandbox == "docker" or settings.image or settings.base_image:
-            raise SandboxError(f"{error}, or use --sandbox local") from error
-        notify("Docker is not available, so candidates run in the local sandbox.")
-        return LocalBackend()
-    # Our own label can only be a dead engine's, since we have started nothing yet.
-    backend.sweep(lambda run: (found := RunFolder(Path(run))) == owner or _has_ended(found))
-    return backend
+        return ClusterSandbox(settings.cluster, walls, scoring, resources, notify, spec.concurrency)
+
+    def notify_from_any_thread(text: str) -> None:
+        loop.call_soon_threadsafe(notify, text)
+
+    backend = await asyncio.to_thread(
+        choose_backend,
+        walls,
+        scoring,
+        notify_from_any_thread,
+        str(owner.path) if owner else "",
+        # Our own label can only be a dead engine's, since we have started nothing yet.
+        lambda run: (found := RunFolder(Path(run))) == owner or _has_ended(found),
+    )
+    return WorkerSandbox(backend, scoring, resources, notify)
 
 
 def _has_ended(run: RunFolder) -> bool:

@@ -1,13 +1,11 @@
 """Lists of seeds, as people write them: `0-4`, `1,5,9`, or both."""
 
 import itertools
-import random
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 MAX_SEEDS = 10_000
 _LARGEST = 2**32 - 1
-_FRESH = range(1_000_000, 2**31)
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:
@@ -32,9 +30,3 @@ def format_seeds(seeds: Sequence[int]) -> str:
     runs = itertools.groupby(enumerate(seeds), key=lambda pair: pair[1] - pair[0])
     spans = ([seed for _, seed in run] for _, run in runs)
     return ",".join(f"{s[0]}-{s[-1]}" if len(s) > 1 else str(s[0]) for s in spans) or "none"
-
-
-def fresh_seeds(rng: random.Random, count: int, reserved: Collection[int]) -> list[int]:
-    """Seeds for training and re-measuring, never one of `reserved`."""
-    drawn = (rng.choice(_FRESH) for _ in itertools.count())
-    return list(itertools.islice((seed for seed in drawn if seed not in reserved), count))

@@ -1,7 +1,9 @@
 """A run's settings. They are frozen, stored in its first event, and never hold a key."""
 
+import itertools
 import json
 import math
+import random
 from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
@@ -13,6 +15,7 @@ from rsi_engine.seeds import parse_seeds
 
 MODEL_OPERATORS = ("new", "edit", "rewrite", "remix")
 FREE_OPERATORS = ("tune", "mutate", "splice")
+_FRESH_SEEDS = range(1_000_000, 2**31)
 
 Count = Annotated[int, Meta(ge=1, le=10**12)]
 Size = Annotated[int, Meta(ge=0, le=10**6)]
@@ -74,6 +77,14 @@ def _parse_url(text: str) -> str:
     return url.geturl().rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
 
 
+def _parse_address(text: str) -> str:
+    address = text.strip() if "://" in text else f"tcp://{text.strip()}"
+    url = urlsplit(address)
+    if url.username or url.password or not url.hostname or not url.port:
+        raise ValueError("give a scheduler's host and port, such as tcp://10.0.0.5:8786")
+    return address
+
+
 class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The first limit reached ends the run."""
 
@@ -119,10 +130,19 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     base_image: Annotated[
         str | None, About("Build the image with scientific libraries, on this base.", "NAME")
     ] = None
+    cluster: Annotated[
+        str | None, About("Score on the workers of this Dask scheduler.", "ADDRESS", _parse_address)
+    ] = None
     in_process: Annotated[
         bool, About("Score in the candidate's process: faster, but scores can be faked.")
     ] = False
     unconfined: Annotated[bool, About("Run any code, even where nothing can confine it.")] = False
+
+    def fresh_seeds(self, rng: random.Random, count: int) -> list[int]:
+        """For training and re-measuring: neither search seeds nor held-out ones."""
+        reserved = {*(self.seeds or ()), *(self.heldout_seeds or ())}
+        drawn = (rng.choice(_FRESH_SEEDS) for _ in itertools.count())
+        return list(itertools.islice((seed for seed in drawn if seed not in reserved), count))
 
 
 class Models(Struct, frozen=True, kw_only=True):
@@ -166,9 +186,11 @@ class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
             _parse_operators,
         ),
     ] = {}
-    controller: Annotated[Literal["mix", "bandit"], About("Who picks the operator.")] = "mix"
+    controller: Annotated[Literal["mix", "bandit", "dqn"], About("Who picks the operator.")] = "mix"
     seed: Annotated[int, Meta(ge=0, le=2**32), About("The search's own randomness.", "N")] = 0
-    concurrency: Annotated[Slots | None, About("Evaluations at once. Default: cores.", "N")] = None
+    concurrency: Annotated[
+        Slots | None, About("Evaluations at once. Default: cores, or a cluster's threads.", "N")
+    ] = None
     record: Annotated[bool, About("Film the leader after each generation.")] = False
     search_settings: dict[str, Any] = {}
     budget: Budget = Budget()

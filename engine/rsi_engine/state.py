@@ -2,117 +2,17 @@
 
 import math
 import statistics
-from collections import defaultdict, deque
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from collections import Counter, defaultdict, deque
 
 from rsi_engine import budget, commands, events
 from rsi_engine.events import Event
 from rsi_engine.findings import Findings
-from rsi_engine.tuning import Tuning, carried_on
+from rsi_engine.records import START, Candidate, Line, Milestone, Spent, Status, Usage
+from rsi_engine.tuning import carried_on
 from rsi_sandbox.protocol import Report
 
-START = "c0"
 _TIES_KEPT = 50
 _ONE_SIDED_95 = 1.645
-Status = Literal["pending", "scored", "failed", "skipped"]
-
-
-@dataclass(slots=True, eq=False, kw_only=True)
-class Candidate:
-    """Prompts, replies and old revisions stay in the log, so that a long run stays small."""
-
-    order: events.Asked
-    number: int
-    status: Status = "pending"
-    name: str = ""
-    description: str = ""
-    code: str | None = None
-    result: events.Scored | None = None
-    fitness: float = -math.inf
-    """The score, turned so that higher is better. A failure ranks below every success."""
-    confirmation: events.Measured | None = None
-    spent: "Spent"
-    """By the whole run: calls and dollars when its code was bought, the rest when it was scored."""
-    was_best: bool = False
-    error: str | None = None
-    repairs: int = 0
-    retries: int = 0
-    children: list["Candidate"] = field(default_factory=list)
-    unread: events.Replied | None = None
-    problem: events.Rejected | None = None
-    """Why its latest reply or revision is no good."""
-    defect: events.Rejected | None = None
-    """Why its code is no good. It outlasts a repair's reply that cannot be read."""
-
-    @property
-    def id(self) -> str:
-        return self.order.candidate
-
-    @property
-    def size(self) -> int:
-        return len(self.code or "")
-
-    @property
-    def score(self) -> float | None:
-        return self.result.score if self.result else None
-
-
-def rank_key(candidate: Candidate) -> tuple[float, int]:
-    """Best first. Among equals, the older."""
-    return -candidate.fitness, candidate.number
-
-
-def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
-    return sorted(candidates, key=rank_key)
-
-
-@dataclass(slots=True)
-class Usage:
-    """What an operator, a model or the whole run has cost and gained."""
-
-    asked: int = 0
-    settled: int = 0
-    failed: int = 0
-    gain: float = 0.0
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    dollars: float = 0.0
-    unpriced_calls: int = 0
-    episodes: int = 0
-    steps: int = 0
-
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
-
-    @property
-    def known_dollars(self) -> float | None:
-        return None if self.unpriced_calls else round(self.dollars, 9)
-
-
-class Spent(NamedTuple):
-    proposals: int
-    episodes: int
-    calls: int
-    seconds: float
-    dollars: float
-
-
-class Milestone(NamedTuple):
-    """A new best score."""
-
-    candidate: str
-    score: float
-    spent: Spent
-
-
-@dataclass(slots=True)
-class Line:
-    tip: Candidate
-    tuning: Tuning | None = None
 
 
 class State:
@@ -148,6 +48,7 @@ class State:
         self.last_recorded: events.Recorded | None = None
         self.lines: dict[str, Line] = {}
         """The lines of tuning that are open, by name."""
+        self.lines_ended = Counter[str]()
 
         self.total = Usage()
         self.by_operator = defaultdict[str, Usage](Usage)
@@ -156,6 +57,9 @@ class State:
         self.open_questions: dict[str, events.Consulted] = {}
         self.moves = 0
         """How many answers the search has given; each has its own random stream."""
+        self.requests = deque[commands.Request]()
+        self.last_choice: events.Asked | None = None
+        """The latest order that a controller gave its reasons for."""
         self.steered: set[str] = set()
         self.warnings: dict[str, None] = {}
 
@@ -168,6 +72,11 @@ class State:
         if self.study:
             return f"train {self.study.name}" if self.study.kind == "train" else "experiment"
         return self.spec.search
+
+    @property
+    def is_lab(self) -> bool:
+        """A lab's programs only illustrate it: none of them is a winner."""
+        return self.study is not None and self.study.kind == "lab"
 
     @property
     def is_noisy(self) -> bool:
@@ -277,6 +186,10 @@ class State:
     def _order(self, event: events.Asked) -> None:
         candidate = Candidate(order=event, number=len(self.candidates), spent=self.spent)
         self.candidates[candidate.id] = self.pending[candidate.id] = candidate
+        if event.requested:
+            candidate.request = self.requests.popleft()
+        if event.values:
+            self.last_choice = event
         siblings = self.candidates[event.parents[0]].children if event.parents else self.founders
         siblings.append(candidate)
         if event.group:
@@ -330,7 +243,7 @@ class State:
 
     def _write(self, event: events.Written) -> None:
         candidate = self._charge(event)
-        candidate.code = event.code
+        candidate.code, candidate.unpruned = event.code, event.unpruned
         if line := candidate.order.line:
             self.lines[line].tuning = event.tuning
         candidate.name = event.name or candidate.name
@@ -344,9 +257,15 @@ class State:
         if name := candidate.order.line:
             line = self.lines[name]
             if status == "scored" and line.tuning:
-                line.tuning = carried_on(line.tuning, candidate.fitness, is_noisy=self.is_noisy)
+                line.tuning = carried_on(
+                    line.tuning,
+                    candidate.fitness,
+                    self.candidates[START].fitness,
+                    is_noisy=self.is_noisy,
+                )
             if status != "scored" or not line.tuning:
                 del self.lines[name]
+                self.lines_ended[name] += 1
         gain = 0.0
         if status == "scored" and candidate.id != START:
             bar = max(self.candidates[id].fitness for id in (START, *candidate.order.parents[:1]))
@@ -364,6 +283,8 @@ class State:
         candidate.spent = self.spent._replace(
             calls=candidate.spent.calls, dollars=candidate.spent.dollars
         )
+        if self.is_lab:
+            return
         if self.best is None or candidate.fitness > self.best.fitness:
             self.best, candidate.was_best = candidate, True
             self.untested_ties.clear()
@@ -393,6 +314,8 @@ class State:
             case commands.Extend(more):
                 used, reached = self.used(self.updated), self.target_reached()
                 self.budget = budget.extend(self.budget, more, used, target_reached=reached)
+            case commands.Breed() | commands.Submit() as request:
+                self.requests.append(request)
             case commands.Hint(text):
                 self.hint = text
             case commands.Pause() | commands.Continue():

@@ -5,6 +5,8 @@ import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
+SIGNIFICANT = 0.05
+
 
 class Estimate(NamedTuple):
     """A mean and its 95% interval. One value gives no interval."""
@@ -35,6 +37,19 @@ def rank_test(first: Sequence[float], second: Sequence[float]) -> float:
     is_small = math.comb(len(first) + len(second), len(first)) <= 20_000
     method = stats.PermutationMethod(n_resamples=20_000) if is_small else "auto"
     return min(1.0, float(stats.mannwhitneyu(first, second, method=method).pvalue))
+
+
+def signed_rank_test(differences: Sequence[float]) -> float:
+    """Two-sided Wilcoxon p, for pairs. Ties with zero say nothing, and are dropped."""
+    from scipy import stats
+
+    telling = [difference for difference in differences if abs(difference) > 1e-12]
+    return float(stats.wilcoxon(telling).pvalue) if len(telling) > 1 else 1.0
+
+
+def fewest_p(pairs: int) -> float:
+    """The least that `signed_rank_test` can give."""
+    return 2.0 ** (1 - pairs)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -9,8 +9,22 @@ from rsi_engine import commands, events, inbox
 from rsi_engine.errors import RunError
 from rsi_engine.journal import Journal
 from rsi_engine.runs import RunFolder
+from rsi_engine.state import State
 
 _POLL_SECONDS = 0.1
+
+
+def refusal(state: State, command: commands.Command) -> str | None:
+    if not isinstance(command, commands.Request):
+        return None
+    parent = state.candidates.get(command.parent)
+    if state.study or parent is None or parent.code is None:
+        return "there is no such program to start from"
+    if isinstance(command, commands.Breed):
+        return None if parent.status == "scored" else "only a scored program can be bred"
+    if not (state.spec.evaluation.unconfined or (state.sandbox and state.sandbox.confined)):
+        return "nothing here can confine a program, and this run did not accept that"
+    return None
 
 
 class Steering:
@@ -42,6 +56,8 @@ class Steering:
             for name, command in list(inbox.waiting(self._folder)):
                 if isinstance(command, str):
                     self._journal.notice(f"Ignored the command file {name}: {command}.")
+                elif objection := refusal(self._journal.state, command):
+                    self._journal.notice(f"Ignored the command file {name}: {objection}.")
                 # An engine may have died after logging a command and before discarding it.
                 elif name not in self._journal.state.steered:
                     self._journal.log(events.Steered(id=name, command=command))

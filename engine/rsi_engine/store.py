@@ -14,9 +14,10 @@ from rsi_engine.events import Event
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"rsi1")
-_CHUNK = 5000
+_CHUNK = 1000
 # WAL needs shared memory, which these cannot give across machines.
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse", "9p")
+_STAMP = "SELECT * FROM pragma_application_id, pragma_user_version"
 _decode = msgspec.json.Decoder(Event).decode
 
 
@@ -73,12 +74,13 @@ class Store:
         query = "SELECT data FROM events WHERE candidate = ? ORDER BY seq"
         return await self._events(query, candidate)
 
-    async def summary(self) -> str:
+    async def length(self) -> int:
         with _explained(self._path):
-            rows = list(await self._db.execute_fetchall("SELECT data FROM summary"))
-        if not rows:
-            raise _damaged(self._path, "it holds no events")
-        return str(rows[0][0])
+            [(count,)] = await self._db.execute_fetchall("SELECT max(seq) FROM events")
+        return int(count or 0)
+
+    async def replies(self) -> list[Event]:
+        return await self._events("SELECT data FROM events WHERE type = 'replied' ORDER BY seq")
 
     async def _events(self, query: str, *values: object) -> list[Event]:
         with _explained(self._path):
@@ -91,18 +93,31 @@ async def open_store(path: Path, *, writable: bool = False) -> AsyncIterator[Sto
         raise StoreError(f"{path} is missing.")
     async with _connect(path, "mode=rw" if writable else _read_mode(path)) as db:
         with _explained(path):
-            query = "SELECT * FROM pragma_application_id, pragma_user_version"
-            [(application, version)] = await db.execute_fetchall(query)
-        if application != _APPLICATION_ID:
-            raise _damaged(path, "it is not a run's log")
-        if version > FORMAT_VERSION:
-            raise NewerFormat(
-                f"{path} has format {version}, and this rsi-tui reads up to {FORMAT_VERSION}. "
-                "Upgrade rsi-tui."
-            )
+            [stamp] = await db.execute_fetchall(_STAMP)
+        _check_stamp(path, *stamp)
         if writable:
             await _prepare_to_write(db, path)
         yield Store(db, path)
+
+
+def stored_summary(path: Path) -> str:
+    """It blocks, for less time than a connection of aiosqlite's takes to start its thread."""
+    address = f"{path.absolute().as_uri()}?{_read_mode(path)}"
+    with _explained(path), contextlib.closing(sqlite3.connect(address, 30, uri=True)) as db:
+        _check_stamp(path, *db.execute(_STAMP).fetchone())
+        if row := db.execute("SELECT data FROM summary").fetchone():
+            return str(row[0])
+    raise _damaged(path, "it holds no events")
+
+
+def _check_stamp(path: Path, application: int, version: int) -> None:
+    if application != _APPLICATION_ID:
+        raise _damaged(path, "it is not a run's log")
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{path} has format {version}, and this rsi-tui reads up to {FORMAT_VERSION}. "
+            "Upgrade rsi-tui."
+        )
 
 
 async def create_store(path: Path, first: Event, summary: bytes) -> None:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -14,14 +15,19 @@ from rsi_engine import events
 from rsi_engine.errors import RunError, UsageError, suggest
 from rsi_engine.events import Event
 from rsi_engine.journal import Journal
-from rsi_engine.learning.settings import ALGORITHMS, LABS, Study, Training
+from rsi_engine.learning.settings import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
+from rsi_engine.listing import find_run
 from rsi_engine.options import convert_known, options_by_owner
 from rsi_engine.plan import Plan, given_only, make_plan
+from rsi_engine.reading import read_state
+from rsi_engine.runs import write_file
 from rsi_engine.spec import Evaluation, Spec
 from rsi_engine.tasks import Task
 
 TRAINING_EVALUATION = ("heldout_seeds", "max_steps", "env_arg")
 _DEFAULT_SEEDS = {"bandit": 200, "gridworld": 20, "dqn": 16, "reinforce": 8, "ppo": 3}
+_DEFAULT_SEEDS |= {"codelab": 32, "controller": 20}
+_PUBLISHED_SEEDS = 6
 _LEARNERS, _MOST_LEARNERS = 8, 1000
 _LINE_LIMIT = 1 << 31
 _POLL_SECONDS = 0.1
@@ -41,11 +47,7 @@ def plan_training(typed_env: str, options: Mapping[str, Any]) -> Plan:
     settings = ALGORITHMS[algorithm](**convert_known(ALGORITHMS[algorithm], given))
     study = _study("train", algorithm, _LEARNERS, given, msgspec.to_builtins(settings))
     plan = make_plan(typed_env, {key: given.pop(key, None) for key in TRAINING_EVALUATION})
-    for key in given:
-        owners = options_by_owner(ALGORITHMS)[key]
-        raise UsageError(
-            f"{next(iter(owners.values())).flag} is a setting of --algo {' or '.join(owners)} only."
-        )
+    _refuse_others(given, ALGORITHMS, "--algo")
     if plan.task.kind != "policy" or plan.task.program:
         raise UsageError(f"train needs a Gymnasium id, and {typed_env} is a task for `run`.")
     if not plan.spec.evaluation.heldout_seeds:
@@ -53,11 +55,32 @@ def plan_training(typed_env: str, options: Mapping[str, Any]) -> Plan:
     return Plan(Spec(evaluation=plan.spec.evaluation), plan.task, plan.files, study=study)
 
 
-def plan_lab(name: str, options: Mapping[str, Any]) -> Plan:
+async def plan_lab(name: str, options: Mapping[str, Any]) -> Plan:
     if name not in LABS:
         raise UsageError(f"There is no lab {name!r}. {suggest(name, LABS)}")
-    study = _study("lab", name, _DEFAULT_SEEDS[name], given_only(options), {})
+    given, settings = given_only(options), {}
+    if kind := LAB_SETTINGS.get(name):
+        settings = msgspec.to_builtins(kind(**convert_known(kind, given)))
+    if typed := settings.get("from_runs"):
+        settings |= {"train": True, "from_runs": [str(await _search_run(run)) for run in typed]}
+    count = _PUBLISHED_SEEDS if settings.get("published") else _DEFAULT_SEEDS[name]
+    study = _study("lab", name, count, given, settings)
+    _refuse_others(given, LAB_SETTINGS, "lab")
     return Plan(Spec(), Task(name=f"lab {name}", kind="function"), study=study)
+
+
+async def _search_run(typed: str) -> Path:
+    folder = await find_run(typed)
+    if (await read_state(folder)).study:
+        raise UsageError(f"{typed} is not a search, so it holds no choices to learn from.")
+    return folder.path
+
+
+def _refuse_others(given: dict[str, Any], owners: Mapping[str, type[Struct]], what: str) -> None:
+    for key in given:
+        own = options_by_owner(owners)[key]
+        flag = next(iter(own.values())).flag
+        raise UsageError(f"{flag} is a setting of {what} {' or '.join(own)} only.")
 
 
 def _study(
@@ -103,6 +126,11 @@ async def conduct(journal: Journal, study: Study) -> str:
         raise RunError(f"The training process died. See {journal.folder.engine_log}.")
     if ending.status == "failed":
         raise ending.as_error()
+    if journal.folder.results.exists():
+        from rsi_engine import figures  # matplotlib takes a second to load.
+
+        for name, figure in figures.of_study(state).items():
+            write_file(journal.folder.results / f"{name}.png", figures.png(figure))
     return "trained" if study.kind == "train" else "measured"
 
 

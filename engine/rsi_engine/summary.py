@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from rsi_engine.events import Event
+from rsi_engine import events
+from rsi_engine.records import START, Usage
 from rsi_engine.runs import RunFolder
-from rsi_engine.state import START, State, Usage
+from rsi_engine.state import State
 
 _TREND_POINTS = 16
 _NOTABLE_DROP = 0.1
@@ -137,13 +138,10 @@ def describe(state: State, folder: RunFolder, status: str) -> dict[str, Any]:
             for candidate in state.candidates.values()
         ],
         "device": state.device,
-        "results": [_fields(result) for result in state.findings.results],
-        "claims": [_fields(claim) for claim in state.findings.claims],
+        "results": [events.content(result) for result in state.findings.results],
+        "claims": [events.content(claim) for claim in state.findings.claims],
+        "limits": state.findings.limits,
     }
-
-
-def _fields(event: Event) -> dict[str, Any]:
-    return {k: v for k, v in msgspec.structs.asdict(event).items() if k not in ("seq", "time")}
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

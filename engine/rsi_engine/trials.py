@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import TypeVar
 
-from rsi_engine.state import Candidate, State
+from rsi_engine.records import Candidate
+from rsi_engine.state import State
 from rsi_sandbox.protocol import Outcome, Sandbox
 
 T = TypeVar("T")
-_FEWEST_EPISODES_A_PART = 8
+_FEWEST_EPISODES_A_PART = 16
 _HEATS = (2, 8)
 """A raced child must keep up with its parent on this many seeds, then on that many."""
 
@@ -17,7 +18,6 @@ _HEATS = (2, 8)
 class Trials:
     def __init__(self, sandbox: Sandbox, state: State) -> None:
         self._sandbox, self._state = sandbox, state
-        self._slots = state.spec.concurrency or 1
 
     async def variants(
         self, codes: Sequence[str], seeds: Sequence[int], max_steps: int | None = None
@@ -52,13 +52,15 @@ class Trials:
         return so_far
 
     def _split(self, items: Sequence[T], episodes: int) -> list[Sequence[T]]:
-        """Twice as many parts as slots, since episodes differ in length."""
-        is_policy = self._state.task.kind == "policy"
-        worthwhile = episodes // _FEWEST_EPISODES_A_PART if is_policy else episodes
-        count = min(len(items), worthwhile, 2 * self._slots)
-        if self._slots == 1 or count < 2:
+        """For a policy, twice as many parts as slots, since episodes differ in length."""
+        slots = self._sandbox.slots
+        if self._state.task.kind == "policy":
+            count = min(len(items), episodes // _FEWEST_EPISODES_A_PART, 2 * slots)
+        else:
+            count = min(len(items), slots)
+        if slots == 1 or count < 2:
             return [items]
-        count -= count % self._slots if count > self._slots else 0
+        count -= count % slots if count > slots else 0
         return [
             items[n * len(items) // count : (n + 1) * len(items) // count] for n in range(count)
         ]

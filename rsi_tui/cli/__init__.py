@@ -27,6 +27,7 @@ _COMMANDS = {
     "list": "inspecting.list_",
     "show": "inspecting.show",
     "compare": "inspecting.compare",
+    "export": "inspecting.export",
     "eval": "scoring.eval_",
     "replay": "scoring.replay",
     "train": "studying.train",

@@ -16,7 +16,6 @@ from rsi_tui import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 class ViewerClosed(Exception):
@@ -117,22 +116,29 @@ def wants_app() -> bool:
     return terminal.is_interactive() and not click.get_current_context().meta.get("no_ui")
 
 
+def on_stop_signals(act: Callable[[], object]) -> Callable[[], int]:
+    """Takes over SIGINT and SIGTERM. What it returns gives the exit code, or 0 if none came."""
+    received: list[int] = []
+
+    def note(number: int) -> None:
+        received.append(128 + number)
+        act()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, note, number)
+    return lambda: next(iter(received), 0)
+
+
 def awaited(command: Callable[..., Coroutine[Any, Any, T]]) -> Callable[..., T | int]:
     """SIGINT and SIGTERM cancel it, so that it cleans up, and then set the exit code."""
 
     async def until_signalled(work: Coroutine[Any, Any, T]) -> T | int:
-        task, received = asyncio.create_task(work), list[int]()
-
-        def cancel(number: int) -> None:
-            received.append(number)
-            task.cancel()
-
-        for number in STOP_SIGNALS:
-            asyncio.get_running_loop().add_signal_handler(number, cancel, number)
+        task = asyncio.create_task(work)
+        exit_code = on_stop_signals(task.cancel)
         try:
             return await task
         except asyncio.CancelledError:
-            return 128 + received[0]
+            return exit_code()
         except BrokenPipeError:
             raise ViewerClosed from None
 

@@ -1,12 +1,15 @@
-"""`list`, `show` and `compare`."""
+"""`list`, `show`, `compare` and `export`."""
+
+from pathlib import Path
 
 import click
 
 from rsi_engine import summary
 from rsi_engine.comparison import AXES, HELDOUT, Comparison
 from rsi_engine.errors import UsageError
-from rsi_engine.reading import find_run, list_runs, open_reader, read_state
-from rsi_tui import compared, overview, terminal
+from rsi_engine.listing import find_run, list_runs
+from rsi_engine.reading import open_reader, read_state
+from rsi_tui import compared, overview, report, terminal, text
 from rsi_tui.cli import flags
 
 
@@ -66,3 +69,23 @@ async def compare(runs: tuple[str, ...], by: str | None, as_json: bool) -> None:
     else:
         for part in compared.describe(comparison, by, terminal.console().width):
             terminal.show(part)
+
+
+@click.command()
+@click.argument("run")
+@click.option(
+    "--to",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="A new or empty folder. Default: export, in the run's.",
+)
+@flags.as_json
+@flags.awaited
+async def export(run: str, to: Path | None, as_json: bool) -> None:
+    """Write a run's programs, CSV tables, and an HTML report."""
+    written = await report.export(await find_run(run), to and to.expanduser().absolute())
+    if as_json:
+        terminal.show_json({"report": str(written[0]), "files": [*map(str, written)]})
+    else:
+        for path in written:
+            terminal.show(text.one_line(text.short_path(path), limit=4000))

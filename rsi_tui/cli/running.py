@@ -1,6 +1,5 @@
 """`run`, `resume`, `stop` and the picker. What draws is imported late, to start sooner."""
 
-import asyncio
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +7,10 @@ import click
 
 from rsi_engine import commands, events, inbox, launch
 from rsi_engine.errors import RunError
+from rsi_engine.listing import find_run
 from rsi_engine.options import convert_known, options_of
 from rsi_engine.plan import Files, Plan, given_only, make_plan
-from rsi_engine.reading import find_run, open_reader, read_state
+from rsi_engine.reading import open_reader, read_state
 from rsi_engine.runs import RunFolder
 from rsi_engine.searches.catalog import SEARCH_SETTINGS
 from rsi_engine.spec import Budget, Evaluation, Models, Spec
@@ -101,33 +101,20 @@ async def _watch(folder: RunFolder, after: int, notices: _Notices, *, as_json: b
         return await _open_app(folder)
     from rsi_tui import headless
 
-    received: list[int] = []
-
-    def ask_to_stop(number: int) -> None:
-        received.append(number)
-        inbox.send(folder, commands.Stop())
-
-    for number in flags.STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, ask_to_stop, number)
+    exit_code = flags.on_stop_signals(lambda: inbox.send(folder, commands.Stop()))
     await headless.follow(folder, after=after, said=notices.said, as_json=as_json)
-    return 128 + received[0] if received else 0
+    return exit_code()
 
 
 async def _open_app(folder: RunFolder | None) -> int:
     from rsi_tui.app import RsiApp
 
-    app, received = RsiApp(folder), list[int]()
-
-    def leave(number: int) -> None:
-        received.append(number)
-        app.exit()
-
-    for number in flags.STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, leave, number)
+    app = RsiApp(folder)
+    exit_code = flags.on_stop_signals(app.exit)
     await app.run_async()
     if app.watched and (error := await _show_result(app.watched)):
         raise error
-    return 128 + received[0] if received else app.return_code or 0
+    return exit_code() or app.return_code or 0
 
 
 async def _show_result(folder: RunFolder) -> RunError | None:

@@ -7,9 +7,10 @@ import click
 from rich.text import Text
 
 from rsi_engine.evaluation import Score, evaluate_plan
+from rsi_engine.listing import find_run
 from rsi_engine.options import options_of
 from rsi_engine.plan import Files, make_plan
-from rsi_engine.reading import find_run, read_state
+from rsi_engine.reading import read_state
 from rsi_engine.replay import replay_best
 from rsi_engine.spec import Evaluation
 from rsi_tui import terminal, text
@@ -19,7 +20,7 @@ _SEEDS_SHOWN = 12
 
 
 @flags.section("Scoring", options_of(Evaluation))
-@flags.section("Files", [o for o in options_of(Files) if o.name not in ("program", "prompts")])
+@flags.section("Files", [o for o in options_of(Files) if o.name in ("data", "config")])
 @click.command("eval", cls=flags.Sectioned)
 @click.argument("task")
 @click.argument("program", required=False, type=click.Path())

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from rsi_engine import studies
-from rsi_engine.learning.settings import ALGORITHMS, LABS, Study, Training
+from rsi_engine.learning.settings import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
 from rsi_engine.options import options_of
 from rsi_engine.spec import Evaluation
 from rsi_tui.cli import flags
@@ -31,6 +31,7 @@ async def train(env: str, out: Path | None, as_json: bool, **options: Any) -> in
 
 
 @flags.section("Learners", options_of(Study))
+@flags.section("Each lab's own settings", flags.merged(LAB_SETTINGS))
 @click.command(cls=flags.Sectioned, epilog=_LAB_LIST)
 @click.argument(
     "name", shell_complete=lambda _c, _p, typed: [n for n in LABS if n.startswith(typed)]
@@ -40,4 +41,4 @@ async def train(env: str, out: Path | None, as_json: bool, **options: Any) -> in
 @flags.awaited
 async def lab(name: str, out: Path | None, as_json: bool, **options: Any) -> int:
     """Repeat a published experiment, and see which of its claims hold."""
-    return await begin(studies.plan_lab(name, options), out, as_json=as_json)
+    return await begin(await studies.plan_lab(name, options), out, as_json=as_json)

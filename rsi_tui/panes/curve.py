@@ -4,10 +4,11 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 
 from rich.text import Text
-from textual.widget import Widget
 
-from rsi_engine.state import Candidate, Spent, State
+from rsi_engine.records import Candidate, Spent
+from rsi_engine.state import State
 from rsi_tui.panes import palette
+from rsi_tui.panes.plotted import Plotted
 from rsi_tui.plot import GREY, Point, Series, plot
 from rsi_tui.text import one_line
 
@@ -20,35 +21,24 @@ _AXES: dict[str, Callable[[Spent], float]] = {
 _MOST_DOTS = 300
 
 
-class LearningCurve(Widget, can_focus=True):
-    ALLOW_SELECT = False
-
+class LearningCurve(Plotted):
     def __init__(self, state: State) -> None:
-        super().__init__(id="curve", classes="pane")
-        self.border_title = "Learning curve"
+        super().__init__()
         self._state = state
         self.axis = "proposals"
         self.group: str | None = None
-        self._selected: Candidate | None = None
-
-    def update(self) -> None:
-        self.refresh()
-
-    def select(self, key: str) -> None:
-        self._selected = self._state.candidates[key]
-        self.refresh()
 
     def next_axis(self) -> None:
         names = [name for name in _AXES if name != "dollars" or self._state.total.dollars]
         self.axis = names[(names.index(self.axis) + 1) % len(names)]
-        self.refresh()
+        self.redraw()
 
     def next_group(self) -> None:
         names = [None, *self._state.groups]
         self.group = names[(names.index(self.group) + 1) % len(names)]
-        self.refresh()
+        self.redraw()
 
-    def render(self) -> Text:
+    def draw(self, width: int, height: int) -> Text:
         state, colours = self._state, palette(self.app)
         scored, leaders = self._scored_and_leaders()
         if not scored:
@@ -63,7 +53,11 @@ class LearningCurve(Widget, can_focus=True):
             Series(self._dots(scored, best), GREY, "·"),
             Series(_staircase(best, _AXES[self.axis](state.spent)), colours.good),
             Series(heldout, colours.warn, "◆"),
-            Series(self._points([self._selected] if self._selected else []), colours.accent, "◉"),
+            Series(
+                self._points([state.candidates[self.selected]] if self.selected else []),
+                colours.accent,
+                "◉",
+            ),
         ]
         legend = Text.assemble(
             ("── best  ", colours.good),
@@ -72,7 +66,6 @@ class LearningCurve(Widget, can_focus=True):
             (f"by {self.axis}", colours.muted),
             one_line(f" in {self.group}" if self.group else "", colours.muted),
         )
-        width, height = self.content_size
         legend.align("center", width)
         return Text("\n", no_wrap=True).join([legend, plot(series, width, height - 1)])
 

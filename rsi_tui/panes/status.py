@@ -1,4 +1,4 @@
-"""The two lines at the top of the run screen."""
+"""The lines at the top of the run screen."""
 
 from collections import Counter
 
@@ -6,16 +6,19 @@ from rich.text import Text
 from textual.widget import Widget
 
 from rsi_engine.reading import Reader
+from rsi_engine.state import State
 from rsi_tui import overview
 from rsi_tui.narration import setting
 from rsi_tui.panes import palette
-from rsi_tui.text import one_line
+from rsi_tui.text import Palette, one_line
 
 
 class StatusLine(Widget):
     def __init__(self, reader: Reader) -> None:
         super().__init__()
         self._reader = reader
+        self.share_read = 1.0
+        self.styles.height = 2 if reader.state.spec.controller == "mix" else 3
 
     def render(self) -> Text:
         reader, state, colours = self._reader, self._reader.state, palette(self.app)
@@ -29,9 +32,15 @@ class StatusLine(Widget):
         doing = Text.assemble(meter, words, "  ", (self._work(), colours.accent))
         if reader.is_live and state.trouble:
             doing = one_line(f"! {state.trouble}", f"bold {colours.warn}")
+        heading = Text.assemble(title, "  ", what)
+        if self.share_read < 1:
+            heading = Text(
+                f"… Reading {state.id}: this is its first {self.share_read:.0%}.", colours.warn
+            )
         lines = (
-            _spread(Text.assemble(title, "  ", what), overview.scores(state, colours), width),
+            _spread(heading, overview.scores(state, colours), width),
             _spread(doing, cost, width),
+            _choice(state, colours),
         )
         return Text("\n", no_wrap=True).join(lines)
 
@@ -50,6 +59,19 @@ class StatusLine(Widget):
             for each in reader.state.pending.values()
         )
         return " ".join(f"{name}×{count}" for name, count in sorted(doing.items()))
+
+
+def _choice(state: State, colours: Palette) -> Text:
+    """The controller's latest, and what it thought each operator worth."""
+    if (order := state.last_choice) is None:
+        return Text()
+    line = Text("Q-values " if state.spec.controller == "dqn" else "UCB values ", colours.muted)
+    values = {name: f"{value:.3f}" for name, value in order.values.items()}
+    for name, value in (values | {order.operator: values.get(order.operator, "on trial")}).items():
+        is_chosen = name == order.operator
+        style = f"bold {colours.accent}" if is_chosen else ""
+        line.append(f" {'▸' if is_chosen else ' '}{name} {value} ", style)
+    return line
 
 
 def _spread(left: Text, right: Text, width: int) -> Text:

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 from rich.text import Text
-from textual.widget import Widget
 
 from rsi_engine import events
 from rsi_engine.state import State
 from rsi_tui import text
-from rsi_tui.findings import claim_line, interval
-from rsi_tui.panes import cell, palette
+from rsi_tui.findings import interval
+from rsi_tui.panes import caption, cell, palette, verdict
+from rsi_tui.panes.plotted import Plotted
 from rsi_tui.panes.rows import Rows
 from rsi_tui.plot import GREY, SERIES_COLOURS, Series, plot
 from rsi_tui.text import Palette, one_line
@@ -126,7 +126,10 @@ class Seeds(_StudyRows):
     def lines(self) -> list[_Line]:
         state, findings = self._state, self._state.findings
         assert state.study
-        lines = [_Line(f"@{n}", ()) for n in range(len(findings.claims))]
+        lines = []
+        for name, members in state.groups.items():
+            lines.append(_Line(f"@{name}", (name,)))
+            lines += (_Line(each.id, ()) for each in members)
         for arm in _arms(state):
             result = next((each for each in findings.results if each.arm == arm), None)
             latest = result or next(
@@ -139,7 +142,7 @@ class Seeds(_StudyRows):
                     zip(state.study.seeds, latest.values, strict=True)
                 ):
                     stem = "└─" if n == len(latest.values) - 1 else "├─"
-                    owner = f"c{n}" if f"c{n}" in state.candidates else arm
+                    owner = f"c{n}" if state.best else arm
                     lines.append(
                         _Line(f"{owner}@{seed}", (stem, f"seed {seed}", text.score(value)))
                     )
@@ -147,36 +150,34 @@ class Seeds(_StudyRows):
 
     def draw(self, index: int, width: int, colours: Palette) -> Text:
         match self._lines[index].cells:
+            case (name,):
+                return one_line(name, "bold")
             case (arm, words):
                 return Text.assemble((f"● {arm}  ", f"bold {_colour(self._state, arm)}"), words)
             case (stem, seed, value):
                 return Text.assemble(
                     (f"{stem} ", colours.muted), cell(seed, 9), cell(value, 10, right=True)
                 )
-        return claim_line(self._state.findings.claims[index], colours)
+        edit = self._state.candidates[self._lines[index].key]
+        stem = "○ " if not edit.order.parents else "● " if edit.result else "├─ "
+        return Text.assemble(
+            cell(stem + edit.order.operator, 20 if width < 80 else 30, colours.accent),
+            cell(f"{edit.score:.3g}×" if edit.score else verdict(edit, colours), 9, right=True),
+            caption(edit, colours),
+        )
 
 
-class Charts(Widget, can_focus=True):
-    ALLOW_SELECT = False
-
+class Charts(Plotted):
     def __init__(self, state: State) -> None:
-        super().__init__(id="curve", classes="pane")
-        self.border_title = "Learning curve"
-        self._state, self._page, self._selected = state, 0, ""
-
-    def update(self) -> None:
-        self.refresh()
-
-    def select(self, key: str) -> None:
-        self._selected = key
-        self.refresh()
+        super().__init__()
+        self._state, self._page = state, 0
 
     def next_axis(self) -> None:
         self._page += 1
-        self.refresh()
+        self.redraw()
 
-    def render(self) -> Text:
-        findings, (width, height) = self._state.findings, self.content_size
+    def draw(self, width: int, height: int) -> Text:
+        findings = self._state.findings
         if not findings.curves:
             return Text("The first measurements will appear here.", "dim")
         chart, arms = list(findings.curves.items())[self._page % len(findings.curves)]
@@ -184,10 +185,10 @@ class Charts(Widget, can_focus=True):
         ends = (min(point.x for point in every), max(point.x for point in every))
         references = findings.references.get(chart, {})
         series = [Series([(x, value) for x in ends], GREY) for value in references.values()]
-        for arm in sorted(arms, key=lambda arm: arm == self._selected):
+        for arm in sorted(arms, key=lambda arm: arm == self.selected):
             points, colour = arms[arm], _colour(self._state, arm)
             if len(arms) <= _MOST_SPREADS or arm == (
-                self._selected if self._selected in arms else next(iter(arms))
+                self.selected if self.selected in arms else next(iter(arms))
             ):
                 series.append(
                     Series([(p.x, y) for p in points for y in (p.low, p.high)], colour, "·")

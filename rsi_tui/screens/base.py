@@ -1,9 +1,11 @@
-"""What the picker and the run screen share: help, the palette, a filter, and control of a run."""
+"""What the screens share: help, the palette, a filter, and control of a run."""
 
 import contextlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from textual.binding import Binding
+from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Input
 
@@ -33,6 +35,13 @@ def read_budget(typed: str) -> Budget:
     if given or len(words) % 2 or not words:
         raise UsageError("Give a number and a unit: proposals, episodes, minutes or dollars.")
     return budget
+
+
+@dataclass
+class Chosen(Message):
+    """A run to watch."""
+
+    folder: RunFolder
 
 
 class BaseScreen(Screen[None]):

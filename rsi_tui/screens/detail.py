@@ -1,6 +1,5 @@
 """One candidate: its source, its change, its scores, and all that was said to make it."""
 
-import difflib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,10 +15,11 @@ from rsi_engine import events
 from rsi_engine.errors import RunError
 from rsi_engine.events import Event
 from rsi_engine.reading import Reader
-from rsi_engine.state import Candidate
+from rsi_engine.records import Candidate
 from rsi_tui import text
+from rsi_tui.diffs import diff_lines
 from rsi_tui.panes import palette, verdict
-from rsi_tui.screens.base import BaseScreen
+from rsi_tui.screens.candidate import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.text import one_line, printable, safe
 
 _PAGES = ("Source", "Diff", "Scores", "History")
@@ -27,7 +27,7 @@ _BAR_WIDTH = 30
 _MOST_SEEDS = 100
 
 
-class DetailScreen(BaseScreen):
+class DetailScreen(CandidateScreen):
     AUTO_FOCUS = "#page"
     BINDINGS = [
         Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back to the run"),
@@ -45,12 +45,18 @@ class DetailScreen(BaseScreen):
         Binding("k", "scroll(-1)", show=False),
         Binding("c", "copy", "Copy", tooltip="Copy the source; it works over SSH too"),
         Binding("w", "write", "Save", tooltip="Save the source in the working folder"),
+        *CANDIDATE_BINDINGS,
         Binding("question_mark", "help", "Help", tooltip="Show the keys"),
     ]
 
     def __init__(self, reader: Reader, candidate: Candidate) -> None:
         super().__init__()
-        self._reader, self._state, self._candidate = reader, reader.state, candidate
+        self.reader, self._store = reader, reader.store
+        self._state, self._candidate = reader.state, candidate
+
+    @property
+    def candidate(self) -> Candidate:
+        return self._candidate
 
     def compose(self) -> ComposeResult:
         candidate, colours, order = self._candidate, palette(self.app), self._candidate.order
@@ -89,7 +95,9 @@ class DetailScreen(BaseScreen):
         self.query_one("#page").scroll_relative(y=lines, animate=False)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in ("copy", "write") or self._candidate.code is not None
+        if action in ("copy", "write"):
+            return self._candidate.code is not None
+        return super().check_action(action, parameters)
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(str(self._candidate.code))
@@ -108,13 +116,13 @@ class DetailScreen(BaseScreen):
     async def _page(self, name: str) -> RenderableType:
         code = self._candidate.code
         if name == "History":
-            history = await self._reader.store.history(self._candidate.id)
+            history = await self._store.history(self._candidate.id)
             return Group(*(part for event in history for part in self._chapter(event)))
         if name == "Scores":
             return Text("\n").join(self._scores())
         if code is None:
             return Text("It has no code. History says why.", "dim")
-        return self._source(code) if name == "Source" else self._diff(code)
+        return self._source(code) if name == "Source" else self._diff()
 
     def _source(self, code: str) -> Syntax:
         theme = "ansi_dark" if self.app.current_theme.dark else "ansi_light"
@@ -123,14 +131,11 @@ class DetailScreen(BaseScreen):
             printable(code).rstrip(), language, theme=theme, line_numbers=True, word_wrap=True
         )
 
-    def _diff(self, code: str) -> Text:
+    def _diff(self) -> Text:
         colours, parents = palette(self.app), self._candidate.order.parents
         if not parents:
             return Text("It has no parent to differ from.", "dim")
-        before = str(self._state.candidates[parents[0]].code).split("\n")
-        lines = difflib.unified_diff(
-            before, code.split("\n"), parents[0], self._candidate.id, lineterm=""
-        )
+        lines = diff_lines(self._state.candidates[parents[0]], self._candidate)
         styles = {"+": colours.good, "-": colours.bad, "@": colours.accent}
         diff = Text("\n").join(safe(line, styles.get(line[0], "")) for line in lines)
         return diff or Text("It is the same as its parent.", "dim")

@@ -1,32 +1,33 @@
-"""Every run that this user has, to watch, resume, stop or delete."""
+"""Every run that this user has, to watch, resume, stop, compare or delete."""
 
+import itertools
 import time
-from dataclasses import dataclass
 
 from rich.text import Text
 from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.message import Message
 from textual.widgets import Footer, Input, Static
 
 from rsi_engine import launch
-from rsi_engine.reading import Listed, RunList
+from rsi_engine.listing import Listed, RunList
 from rsi_engine.runs import RunFolder
 from rsi_tui import text
 from rsi_tui.panes import cell
 from rsi_tui.panes.rows import Rows
-from rsi_tui.screens.base import BaseScreen
+from rsi_tui.screens.base import BaseScreen, Chosen
+from rsi_tui.screens.compare import CompareScreen
 from rsi_tui.screens.dialogs import Confirm
 from rsi_tui.text import Palette, one_line
 
-_REFRESH_SECONDS = 1.0
+_REFRESH_SECONDS, _TICKS_A_FULL_LOOK = 1.0, 5
 
 
 class RunRows(Rows):
     def __init__(self) -> None:
         super().__init__("Runs", id="runs")
         self.runs: list[Listed] = []
+        self.marked: set[RunFolder] = set()
 
     def count(self) -> int:
         return len(self.runs)
@@ -43,6 +44,8 @@ class RunRows(Rows):
     def draw(self, index: int, width: int, colours: Palette) -> Text:
         run = self.runs[index].summary
         status, name = colours.status(run.status), one_line(run.id)
+        if self.runs[index].folder in self.marked:
+            name = Text.assemble("◆ ", name, style=f"bold {colours.accent}")
         if not run.created:
             return _row(width, status, name, *[""] * 6)
         return _row(
@@ -77,9 +80,12 @@ def _row(width: int, *cells: Text | str) -> Text:
 class PickerScreen(BaseScreen):
     AUTO_FOCUS = "#runs"
     BINDINGS = [
+        Binding("n", "app.new_run", "New", tooltip="Start a search, a training run or a lab"),
         Binding("r", "resume", "Resume", tooltip="Resume this run"),
         Binding("b", "budget", "Budget", tooltip="Add to this run's budget, and resume it"),
         Binding("s", "stop", "Stop", tooltip="Stop this run; it can be resumed"),
+        Binding("space", "mark", "Mark", show=False, tooltip="Mark this run, to compare it"),
+        Binding("c", "compare", "Compare", tooltip="Compare the marked runs, or all of this task"),
         Binding("d", "delete", "Delete", tooltip="Delete this run and its folder"),
         Binding("slash", "filter", "Filter", tooltip="Filter the runs"),
         Binding("escape", "back", show=False),
@@ -87,15 +93,11 @@ class PickerScreen(BaseScreen):
         Binding("q", "app.quit", "Quit", tooltip="Leave. Live runs go on without you"),
     ]
 
-    @dataclass
-    class Chosen(Message):
-        folder: RunFolder
-
     def __init__(self) -> None:
         super().__init__()
         self._rows = RunRows()
         self._about, self._wanted = Static(id="about"), ""
-        self._list = RunList()
+        self._list, self._ticks = RunList(), itertools.count(1)
         self._runs: list[Listed] = []
         self._status: str | None = None
 
@@ -113,11 +115,15 @@ class PickerScreen(BaseScreen):
 
     async def on_mount(self) -> None:
         await self._reload()
-        self.set_interval(_REFRESH_SECONDS, self._reload)
+        self.set_interval(_REFRESH_SECONDS, self._tick)
 
-    async def _reload(self) -> None:
-        self._runs = await self._list.read()
-        if self._rows.is_attached:  # The screen may have closed meanwhile.
+    async def _tick(self) -> None:
+        await self._reload(live_only=next(self._ticks) % _TICKS_A_FULL_LOOK > 0)
+
+    async def _reload(self, *, live_only: bool = False) -> None:
+        before, self._runs = self._runs, await self._list.read(live_only=live_only)
+        # The screen may have closed meanwhile.
+        if self._rows.is_attached and (not live_only or self._runs != before):
             self._show()
 
     def _show(self) -> None:
@@ -131,7 +137,7 @@ class PickerScreen(BaseScreen):
         self._rows.empty = (
             "No run matches. Esc drops the filter."
             if self._runs
-            else "There are no runs yet. Leave with q, and try: rsi-tui run CartPole-v1 --minutes 1"
+            else "There are no runs yet. Press n, then Enter, to watch a first one. It is free."
         )
         self._rows.border_subtitle = text.counted(len(self._rows.runs), "run")
         self._rows.rows_changed()
@@ -164,6 +170,8 @@ class PickerScreen(BaseScreen):
         return {
             "resume": can_open and not is_live,
             "budget": can_open,
+            "mark": can_open,
+            "compare": can_open,
             "stop": is_live,
             "delete": self._status is not None and not is_live,
         }.get(action, True)
@@ -187,7 +195,20 @@ class PickerScreen(BaseScreen):
             question = f"Resume {current.summary.id}? Cancel opens it as it is."
             if await self.app.push_screen_wait(Confirm(question, "Resume")):
                 await self.resume(current.folder, with_more=False)
-        self.post_message(self.Chosen(current.folder))
+        self.post_message(Chosen(current.folder))
+
+    def action_mark(self) -> None:
+        if current := self._current:
+            self._rows.marked ^= {current.folder}
+            self._rows.action_move(1)
+
+    def action_compare(self) -> None:
+        if self._current is None:
+            return
+        marked = [folder for folder, _ in self._runs if folder in self._rows.marked]
+        task = self._current.summary.task
+        alike = [folder for folder, run in self._rows.runs if run.task == task]
+        self.app.push_screen(CompareScreen(marked or alike))
 
     def action_resume(self) -> None:
         self._resume(with_more=self._status == "finished")
@@ -198,7 +219,7 @@ class PickerScreen(BaseScreen):
     @work
     async def _resume(self, *, with_more: bool) -> None:
         if (current := self._current) and await self.resume(current.folder, with_more=with_more):
-            self.post_message(self.Chosen(current.folder))
+            self.post_message(Chosen(current.folder))
 
     @work
     async def action_stop(self) -> None:

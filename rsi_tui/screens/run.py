@@ -1,6 +1,9 @@
 """A run, live: it follows the log, and steers through the inbox."""
 
 import asyncio
+import gc
+import itertools
+import time
 from collections import deque
 
 from textual import work
@@ -15,8 +18,10 @@ from rsi_engine import commands
 from rsi_engine.errors import RunError
 from rsi_engine.events import Event
 from rsi_engine.reading import Reader, open_reader
+from rsi_engine.records import Candidate
 from rsi_engine.runs import RunFolder
 from rsi_engine.state import State
+from rsi_tui import report, text
 from rsi_tui.narration import is_told
 from rsi_tui.panes import activity, study
 from rsi_tui.panes.curve import LearningCurve
@@ -24,33 +29,39 @@ from rsi_tui.panes.family import FamilyTree
 from rsi_tui.panes.leaderboard import Leaderboard
 from rsi_tui.panes.rows import Rows
 from rsi_tui.panes.status import StatusLine
-from rsi_tui.screens.base import BaseScreen
+from rsi_tui.screens.candidate import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.screens.detail import DetailScreen
 from rsi_tui.screens.dialogs import Ask, Confirm
 from rsi_tui.text import safe
 
-_POLL_SECONDS = 0.25
+_TICKS_A_SECOND = 4
+_PATIENCE_SECONDS = 0.1
+_SECONDS_A_GLIMPSE = 1.0
 _PANES = ("leaderboard", "family", "curve", "activity")
 
 
-class RunScreen(BaseScreen):
+class RunScreen(CandidateScreen):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]
     AUTO_FOCUS = ""
     BINDINGS = [
         Binding("q", "app.quit", "Detach", tooltip="Leave. A live run goes on without you"),
+        Binding("question_mark", "help", "Help", tooltip="Show the keys; Tab or 1-4 picks a pane"),
         Binding("s", "stop", "Stop", tooltip="Stop the run; it can be resumed"),
         Binding("p", "pause", "Pause", tooltip="Pause the run, or let it go on"),
         Binding("r", "resume", "Resume", tooltip="Resume the run"),
         Binding("b", "budget", "Budget", tooltip="Add to the budget"),
         Binding("t", "hint", "Hint", tooltip="Give the model a hint"),
-        Binding("slash", "filter", "Filter", tooltip="Filter the leaderboard"),
+        *CANDIDATE_BINDINGS,
+        Binding(
+            "o", "export", "Export", show=False, tooltip="Export programs, tables and a report"
+        ),
+        Binding("slash", "filter", "Filter", show=False, tooltip="Filter the leaderboard"),
         Binding(
             "x", "axis", "Axis", tooltip="Draw the curve against something else, or the next chart"
         ),
         Binding("i", "group", "Island", tooltip="Draw the next island's or family's curve"),
         Binding("z", "zoom", "Zoom", tooltip="Maximise this pane, or restore it"),
         Binding("escape", "back", "Back", show=False, tooltip="Back to the list of runs"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys; Tab or 1-4 picks a pane"),
         *(Binding(str(n), f"pane('{id}')", show=False) for n, id in enumerate(_PANES, 1)),
         Binding("tab", "next_pane(1)", show=False),
         Binding("shift+tab", "next_pane(-1)", show=False),
@@ -84,20 +95,18 @@ class RunScreen(BaseScreen):
     async def _follow(self) -> None:
         try:
             async with open_reader(self.folder) as reader:
-                await reader.catch_up(self._note)
-                if not self._waiting.is_attached:
-                    return
-                await self._lay_out(reader)
-                status, has_news = "", True
-                while self._status.is_attached:  # The panes go before this worker is cancelled.
+                await self._read_so_far(reader)
+                status, has_news, ticks = "", True, itertools.count()
+                # The panes go before this worker is cancelled.
+                while self._waiting.is_attached:
                     if has_news or reader.status != status:
                         self._update(reader)
                     if reader.status != status:
                         status = reader.status
                         self._on_status(reader)
-                    if reader.is_live:
+                    if reader.is_live and next(ticks) % _TICKS_A_SECOND == 0:
                         self._status.refresh()
-                    await asyncio.sleep(_POLL_SECONDS)
+                    await asyncio.sleep(1 / _TICKS_A_SECOND)
                     has_news = await reader.catch_up(self._note)
         except RunError as error:
             self.reader = None
@@ -106,11 +115,38 @@ class RunScreen(BaseScreen):
             self._waiting.display = True
             self.refresh_bindings()
 
+    async def _read_so_far(self, reader: Reader) -> None:
+        """A long log is shown while it is read."""
+        length, due = await reader.store.length(), time.monotonic() + _PATIENCE_SECONDS
+        async for _ in reader.catching_up(self._note):
+            gc.freeze()  # A state only grows, and each look through it would stall a key.
+            if time.monotonic() > due and self._waiting.is_attached:
+                await self._lay_out(reader)
+                self._status.share_read = reader.state.seq / length
+                self._update(reader)
+                due = time.monotonic() + _SECONDS_A_GLIMPSE
+        if self._waiting.is_attached:
+            await self._lay_out(reader)
+            self._status.share_read = 1.0
+
+    def on_unmount(self) -> None:
+        gc.unfreeze()
+
+    @property
+    def candidate(self) -> Candidate | None:
+        """The one under the cursor of the pane in use."""
+        if self.reader is None:
+            return None
+        pane = self.focused if isinstance(self.focused, Rows) else self._board
+        return self.reader.state.candidates.get((pane.current or "").partition("@")[0])
+
     def _note(self, event: Event, state: State) -> None:
         if is_told(event, state):
             self._recent.append(event)
 
     async def _lay_out(self, reader: Reader) -> None:
+        if self.reader:
+            return
         state = reader.state
         self._board = study.Arms(state) if state.study else Leaderboard(state)
         self._family = study.Seeds(state) if state.study else FamilyTree(state)
@@ -157,8 +193,8 @@ class RunScreen(BaseScreen):
             "budget": reader.is_live and not reader.state.study,
             "hint": reader.is_live and bool(reader.state.spec.models.names),
             "resume": not (reader.is_live or (reader.state.study and reader.status == "finished")),
-            "group": bool(reader.state.groups) or reader.state.spec.search != "elite",
-        }.get(action, True)
+            "group": not reader.state.study and reader.state.spec.search != "elite",
+        }.get(action) is not False and super().check_action(action, parameters)
 
     def on_rows_highlighted(self, message: Rows.Highlighted) -> None:
         id = message.key.partition("@")[0]
@@ -220,6 +256,12 @@ class RunScreen(BaseScreen):
         self.steer(
             self.folder, commands.Continue() if self.reader.state.paused else commands.Pause()
         )
+
+    @work(exclusive=True, group="export")
+    async def action_export(self) -> None:
+        with self.errors_shown():
+            page, *_ = await report.export(self.folder)
+            self.say(f"Wrote {text.short_path(page)}, with tables and programs beside it.")
 
     @work
     async def action_stop(self) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from rsi_sandbox.protocol import (
     Failure,
     Notify,
     Outcome,
+    Recording,
     Report,
     Resources,
     SandboxError,
@@ -59,7 +61,7 @@ class WorkerSandbox:
 
     def __init__(self, backend: Backend, scoring: Scoring, resources: Resources, notify: Notify):
         self._backend, self._scoring, self._resources = backend, scoring, resources
-        self._notify = notify
+        self._notify, self.slots = notify, resources.slots
         self._worker: _Worker | None = None
         self._restarting = asyncio.Lock()
         self._clearing = asyncio.Lock()
@@ -95,7 +97,7 @@ class WorkerSandbox:
         seeds: Sequence[int],
         max_steps: int | None = None,
         *,
-        record: bool = False,
+        record: Recording | None = None,
     ) -> list[Outcome]:
         request = msgspec.json.encode(
             {"programs": programs, "seeds": list(seeds), "max_steps": max_steps, "record": record}
@@ -160,7 +162,7 @@ class WorkerSandbox:
             held |= {"secrets"}
         held = held - {"secrets"} if self._resources.shares_task else held | {"score"}
         gaps = {name: risk for name, risk in GAPS.items() if name not in held}
-        return Report(self._backend.name, greeting.python, greeting.libraries, gaps)
+        return Report(self._backend.name, greeting.python, greeting.libraries, gaps, self.slots)
 
 
 class _Worker:
@@ -228,6 +230,11 @@ def _with_shims(scoring: Scoring) -> Scoring:
         for path in folder.glob(f"{scoring.kind}/*.py")
     }
     return msgspec.structs.replace(scoring, files=scoring.files | shims)
+
+
+def sources_digest() -> str:
+    """Equal on two machines whose workers would score alike."""
+    return hashlib.sha256(msgspec.json.encode(_worker_sources(), order="sorted")).hexdigest()
 
 
 def _worker_sources() -> dict[str, str]:

@@ -8,6 +8,8 @@ from msgspec import Struct
 
 Notify = Callable[[str], None]
 """Takes a line of progress for the user."""
+Recording = Literal["file", "frames"]
+"""An MP4 or a PNG; or small frames for a terminal, which `worker.recording.unpack` reads."""
 
 
 class SandboxError(Exception):
@@ -76,6 +78,7 @@ class Report(Struct, frozen=True):
     libraries: tuple[str, ...]
     gaps: dict[str, str]
     """Protections that are not in force: for each name, what a candidate could do."""
+    slots: int = 1
 
     @property
     def confined(self) -> bool:
@@ -115,16 +118,20 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 
 class Sandbox(Protocol):
+    @property
+    def slots(self) -> int:
+        """How many calls it can work on at once, just now."""
+
     async def evaluate(
         self,
         programs: Sequence[str],
         seeds: Sequence[int],
         max_steps: int | None = None,
         *,
-        record: bool = False,
+        record: Recording | None = None,
     ) -> list[Outcome]:
         """Score each program on each seed. `max_steps` ends episodes before their own limit.
 
-        `record` makes an MP4 or a PNG of one program on one seed.
+        `record` makes pictures of one program on one seed.
         Programs in one call may share a process, so they must be variants of one candidate.
         """

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from rsi_engine.errors import RunError
-from rsi_engine.reading import list_runs, read_state
+from rsi_engine.listing import list_runs
+from rsi_engine.reading import read_state
 from rsi_engine.runs import RunFolder
 from support import inprocess
 from support.cli import count, query, rsi, show, spawn, stop_engine, wait_for

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rsi_engine import events, stats
 from rsi_engine.comparison import Comparison
-from rsi_engine.controllers import choose_model, place_order
+from rsi_engine.control import choose_model, place_order
 from rsi_engine.errors import UsageError
 from support.board import Board
 from support.cli import rsi

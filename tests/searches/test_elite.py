@@ -2,7 +2,7 @@ from collections import Counter
 
 import pytest
 
-from rsi_engine.controllers import place_order
+from rsi_engine.control import place_order
 from rsi_engine.searches import Wait, ids
 from support.board import Board, first_parents
 

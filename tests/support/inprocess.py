@@ -58,9 +58,9 @@ def climber(seed=None):
 
 class FakeSandbox:
     environment = Environment()
-    report = Report("local", "3", ("numpy",), {})
 
-    def __init__(self, files):
+    def __init__(self, files, slots):
+        self.slots, self.report = slots, Report("local", "3", ("numpy",), {}, slots)
         self.scorer = {}
         exec(files["evaluate.py"], self.scorer)
 
@@ -80,7 +80,7 @@ class FakeSandbox:
 
 @contextlib.asynccontextmanager
 async def open_fake_sandbox(spec, task, files, notify, owner=None):
-    yield FakeSandbox(files)
+    yield FakeSandbox(files, spec.concurrency)
 
 
 async def create(task, out="run", server=None, **options):

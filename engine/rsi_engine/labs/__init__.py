@@ -1,17 +1,22 @@
-"""Small experiments, after Python Central Hub's reinforcement-learning chapter.
+"""Small experiments. The classic five follow Python Central Hub's reinforcement-learning chapter.
 
 Each puts what it measures beside the published figure. A disagreement is reported, not tuned away.
 """
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
+
+import msgspec
+from msgspec import Struct
 
 from rsi_engine import events
 from rsi_engine.events import Event
 from rsi_engine.learning.agents import random_return
 from rsi_engine.learning.envs import World
 from rsi_engine.learning.session import Outcome, Saved
+from rsi_engine.runs import write_file
 
 SCORE, CAP = "score", 200
 
@@ -40,3 +45,14 @@ def cartpole() -> World:
 def cartpole_references() -> list[Event]:
     lines = {"optimum": CAP, "random": random_return(cartpole(), 500)}
     return [events.Referenced(chart=SCORE, name=name, value=value) for name, value in lines.items()]
+
+
+def save_report(folder: Path, settings: Struct, seeds: Sequence[int], news: list[Event]) -> None:
+    report = {
+        "settings": settings,
+        "seeds": seeds,
+        "results": [events.content(e) for e in news if isinstance(e, events.Concluded)],
+        "claims": [events.content(e) for e in news if isinstance(e, events.Claimed)],
+        "limits": [e.text for e in news if isinstance(e, events.Noticed)],
+    }
+    write_file(folder / "report.json", msgspec.json.format(msgspec.json.encode(report)))

@@ -14,6 +14,7 @@ from rsi_engine.errors import RunError
 from rsi_engine.learning import devices, train
 from rsi_engine.learning.envs import World
 from rsi_engine.learning.session import Session, Stopping
+from rsi_engine.learning.settings import LAB_SETTINGS
 from rsi_engine.runs import RunFolder
 from rsi_engine.studies import Job
 
@@ -35,9 +36,10 @@ def main() -> None:
                 world = World(job.env_id, job.evaluation.env_args, job.evaluation.max_steps)
                 train.run(session, job.study, world, job.evaluation)
             else:
-                importlib.import_module(f"rsi_engine.labs.{job.study.name}").run(
-                    session, job.study.seeds
-                )
+                lab = importlib.import_module(f"rsi_engine.labs.{job.study.name}")
+                kind = LAB_SETTINGS.get(job.study.name)
+                settings = [msgspec.convert(job.study.settings, kind)] if kind else []
+                lab.run(session, job.study.seeds, *settings)
             session.tell(events.Stopped(status="finished", reason="done"))
     except RunError as error:
         out.write(msgspec.json.encode([events.Stopped.by(error)]) + b"\n")

@@ -1,5 +1,7 @@
 """Each seed's numbers, as the events of a study."""
 
+from collections.abc import Callable, Iterator, Mapping
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -58,6 +60,26 @@ def exceeds(claim: str, larger: ArrayLike, smaller: ArrayLike) -> events.Claimed
     return events.Claimed(
         text=claim, held=held, evidence=f"{mean:+.4g} ({low:+.4g} to {high:+.4g}, {count} seeds)"
     )
+
+
+def beats(
+    leads: Mapping[str, np.ndarray], in_words: Callable[[float], str]
+) -> Iterator[events.Claimed]:
+    """Each claim has a lead for each seed. They are tested together, with Holm's correction."""
+    corrected = stats.holm([stats.signed_rank_test(each.tolist()) for each in leads.values()])
+    for (claim, lead), p in zip(leads.items(), corrected, strict=True):
+        # By signed ranks, as the test is: one outlier can turn the mean the other way.
+        is_ahead = bool(np.sign(lead) @ np.abs(lead).argsort().argsort() > 0)
+        yield events.Claimed(
+            text=claim,
+            held=is_ahead if p < stats.SIGNIFICANT else None,
+            evidence=f"{in_words(float(lead.mean()))}, p = {p:.2g}, {len(lead)} seeds",
+            p=p,
+        )
+
+
+def limit(text: str) -> events.Noticed:
+    return events.Noticed(text=text, level="limit")
 
 
 def _listed(numbers: np.ndarray) -> tuple[float | None, ...]:

@@ -20,6 +20,7 @@ from rsi_engine.errors import RunError, UsageError
 from rsi_engine.events import Event
 from rsi_engine.learning import devices
 from rsi_engine.learning.envs import Array
+from rsi_engine.runs import RunFolder
 
 Saved = Mapping[str, Array | torch.Tensor]
 """Live arrays, which a resume fills in place. So a checkpoint loads on any device."""
@@ -44,7 +45,7 @@ class Diverged(RunError):
 class Outcome(NamedTuple):
     news: list[Event]
     result: Any
-    """Plain numbers, lists and dicts."""
+    """Numbers, tensors, lists and dicts."""
 
 
 class Stage(Protocol):
@@ -73,6 +74,7 @@ class Session:
     ) -> None:
         """`orders` is a descriptor on which the engine writes p (pause), g (go on) or s (stop)."""
         self._out, self._orders, self._folder, self.device = out, orders, checkpoints, device
+        self.results_folder = RunFolder(checkpoints.parent).results
         self._results: dict[str, Any] = {}
         self._resumed: dict[str, Any] = {}
         self._number = int(Path(last).stem) if last else 0

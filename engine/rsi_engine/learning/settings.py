@@ -10,6 +10,8 @@ from rsi_engine.seeds import parse_seeds
 from rsi_engine.spec import Amount, Count, Seeds, Share, Size, Slots
 
 LABS = {
+    "codelab": "A DQN picks the edits that speed up a nearest-neighbour search.",
+    "controller": "Who should pick the operator: a DQN, a bandit or a fixed mix.",
     "bandit": "Four ways to explore ten arms.",
     "gridworld": "Value iteration and Q-learning beside a row of pits.",
     "dqn": "What replay and a target network each add.",
@@ -108,4 +110,28 @@ ALGORITHMS: dict[str, type[DqnSettings | GradientSettings]] = {
     "reinforce": ReinforceSettings,
     "actor-critic": CriticSettings,
     "ppo": PpoSettings,
+}
+
+
+class CodeLabSettings(Struct, frozen=True, kw_only=True):
+    suite: Annotated[
+        Literal["published", "harder"], About("In the harder one, the best edits vary.")
+    ] = "published"
+    published: Annotated[
+        bool, About("The published protocol: 6 seeds, 75 episodes, 3 timings, clipped rewards.")
+    ] = False
+    factorial: Annotated[bool, About("Every mix of target, Double and dueling: 12 arms.")] = False
+    sandbox: Annotated[Literal["auto", "docker", "local"], About("Where programs run.")] = "auto"
+
+
+class ControllerSettings(Struct, frozen=True, kw_only=True):
+    train: Annotated[bool, About("Train new weights, and judge those.")] = False
+    from_runs: Annotated[
+        tuple[str, ...], About("Train on this stored run too.", "RUN", None, True, "from-run")
+    ] = ()
+
+
+LAB_SETTINGS: dict[str, type[Struct]] = {
+    "codelab": CodeLabSettings,
+    "controller": ControllerSettings,
 }

@@ -20,8 +20,8 @@ from rsi_engine.models.faults import TooLong, Unavailable, Unreachable
 from rsi_engine.models.prompting import Prompts
 from rsi_engine.models.providers import routes_for
 from rsi_engine.models.purse import Purse, estimate_tokens
+from rsi_engine.records import Candidate
 from rsi_engine.runs import RunFolder
-from rsi_engine.state import Candidate
 from rsi_sandbox.protocol import Environment, Report
 
 if TYPE_CHECKING:

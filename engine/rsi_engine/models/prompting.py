@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 from rsi_engine import events, programs
 from rsi_engine.errors import UsageError, suggest
+from rsi_engine.records import START, Candidate
 from rsi_engine.runs import RunFolder
-from rsi_engine.state import START, Candidate, State
+from rsi_engine.state import State
 from rsi_engine.textfiles import read_text
 from rsi_sandbox.protocol import Environment, Report
 

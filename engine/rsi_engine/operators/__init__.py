@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from rsi_engine import programs
-from rsi_engine.state import Candidate, State
+from rsi_engine.records import Candidate
+from rsi_engine.state import State
 from rsi_engine.tuning import Tuning
 from rsi_sandbox.protocol import Outcome
 
@@ -22,6 +23,7 @@ class Child(NamedTuple):
     name: str
     description: str = ""
     tuning: Tuning | None = None
+    unpruned: str = ""
 
 
 @dataclass
@@ -35,6 +37,8 @@ class Bench:
     may_continue: Callable[[], bool]
     line: Tuning | None = None
     """The line of tuning that this child goes on with."""
+    turn: int = 0
+    """How many lines of that name have ended."""
     episodes: int = 0
     steps: int = 0
 

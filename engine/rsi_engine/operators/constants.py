@@ -2,9 +2,11 @@
 
 import ast
 import functools
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from rsi_engine.operators.source import Source, is_sum, source_of
 
@@ -63,9 +65,12 @@ def rewrite(
     return "".join([*pieces, code[position:]])
 
 
-def rounded(value: float, step: float) -> float:
-    """With the fewest digits that keep it within `step`."""
-    return round(float(value), -math.floor(math.log10(max(step, 1e-15))))
+def rounded(values: ArrayLike, steps: ArrayLike) -> NDArray[np.float64]:
+    """Each with the fewest digits that keep it within its step."""
+    powers = np.floor(np.log10(np.clip(steps, 1e-15, 1e15)))
+    # Both are whole powers of ten, which are exact, so the result prints short.
+    up, down = 10.0 ** np.maximum(-powers, 0), 10.0 ** np.maximum(powers, 0)
+    return np.asarray(np.rint(np.multiply(values, up) / down) * down / up)
 
 
 def _locate(source: Source, node: ast.Constant) -> Constant:

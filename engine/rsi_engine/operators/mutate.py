@@ -135,7 +135,7 @@ def _nudge_constant(source: Source, rng: random.Random) -> Child | None:
         return None
     constant = rng.choice(constants)
     step = max(abs(constant.value) * rng.choice((0.1, 0.5, 1.5)), constant.is_whole) or 1.0
-    value = rounded(rng.gauss(constant.value, step), step / 10)
+    value = float(rounded(rng.gauss(constant.value, step), step / 10))
     shown = round(value) if constant.is_whole else value
     return Child(rewrite(source.code, [constant], [value]), f"{shown:g} for {constant.value:g}")
 
@@ -143,7 +143,8 @@ def _nudge_constant(source: Source, rng: random.Random) -> Child | None:
 def _shake_constants(source: Source, rng: random.Random) -> Child | None:
     constants, reach = find_constants(source.code), rng.choice((0.1, 0.3, 1.0))
     steps = [reach * (abs(constant.value) or 1.0) for constant in constants]
-    values = [rounded(rng.gauss(c.value, s), s / 10) for c, s in zip(constants, steps, strict=True)]
+    drawn = [rng.gauss(each.value, step) for each, step in zip(constants, steps, strict=True)]
+    values = rounded(drawn, [step / 10 for step in steps]).tolist()
     return Child(rewrite(source.code, constants, values), f"shook constants by {reach:.0%}")
 
 

@@ -9,7 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from rsi_engine.tuning import Style
+
 Vector = NDArray[np.float64]
+GROUPS = 4
+"""A population divides into this many groups, each of whole mirrored pairs."""
+_LARGEST = 10.0
+_HASTE, _FASTEST_RATE = 8, 0.15
+"""Without noise, the covariance may learn this much faster than usual."""
 
 
 def _plain_cma() -> Any:
@@ -23,31 +30,43 @@ _CMA = _plain_cma()
 
 
 class Optimiser:
-    def __init__(self, mean: Vector, covariance: Vector, seed: int) -> None:
-        self._size = len(mean)
+    def __init__(self, mean: Vector, steps: Vector, style: Style, seed: int) -> None:
+        self._size, self._style, self._rng = len(mean), style, np.random.default_rng(seed)
         if self._size == 1:  # It needs two dimensions; a spare one does no harm.
-            mean, covariance = np.append(mean, 0.0), np.diag([covariance[0, 0]] * 2)
-        # Twice the usual population, since scores are noisy and rugged.
-        self.population = 2 * (4 + int(3 * np.log(len(mean))))
-        self._cma = _CMA(mean, 1.0, cov=covariance, seed=seed, population_size=self.population)
-        self._points: list[Vector] = []
+            mean, steps = np.append(mean, 0.0), np.repeat(steps, 2)
+        wanted = style.population * (4 + int(3 * np.log(len(mean))))
+        population = wanted + -wanted % (2 * GROUPS)
+        cma = self._cma = _CMA(mean, 1.0, cov=np.diag(steps**2), population_size=population)
+        if not style.floor:
+            haste = min(_HASTE, max(1.0, _FASTEST_RATE / (cma._c1 + cma._cmu)))
+            cma._c1, cma._cmu = haste * cma._c1, haste * cma._cmu
+        self._points = np.empty((0, len(mean)))
 
     @property
     def mean(self) -> Vector:
         return np.array(self._cma.mean[: self._size])
 
-    def ask(self) -> list[Vector]:
-        self._points = [self._cma.ask() for _ in range(self.population)]
-        return [point[: self._size] for point in self._points]
+    def ask(self) -> Vector:
+        """A point in each row. Drawn together, since `cmaes` draws each at the cost of all."""
+        cma = self._cma
+        axes, lengths = cma._eigen_decomposition()
+        draws = self._rng.normal(size=(cma.population_size, cma.dim))
+        if self._style.mirrored:
+            draws[1::2] = -draws[::2]
+        self._points = cma.mean + cma._sigma * (draws * lengths) @ axes.T
+        return np.asarray(self._points[:, : self._size])
 
     def tell(self, fitnesses: Sequence[float]) -> None:
-        losses = [min(-fitness, 1e300) for fitness in fitnesses]
-        self._cma.tell(list(zip(self._points, losses, strict=True)))
+        cma, losses = self._cma, [min(-fitness, 1e300) for fitness in fitnesses]
+        cma.tell(list(zip(self._points, losses, strict=True)))
+        # Steps in proportion to the mean make both grow without end, where only ratios count.
+        if self._style.floor and (excess := np.sqrt(np.mean(self.mean**2)) / _LARGEST) > 1:
+            cma._mean, cma._sigma = cma._mean / excess, cma._sigma / excess
+        least = self._style.floor_at(cma._g) * np.linalg.norm(self.mean) / np.sqrt(np.trace(cma._C))
+        cma._sigma = max(cma._sigma, float(least))
 
-    def resolution(self) -> Vector:
-        """For each value, how far it may move while the others stay: smaller moves do not count."""
-        precision = np.abs(np.diag(np.linalg.pinv(self._cma._C, rcond=1e-18, hermitian=True)))
-        return np.asarray(self._cma._sigma / np.sqrt(precision + 1e-30))[: self._size]
+    def covariance(self) -> Vector:
+        return np.asarray(self._cma._sigma**2 * self._cma._C[: self._size, : self._size])
 
     def dump(self) -> bytes:
         cma = self._cma
@@ -56,8 +75,8 @@ class Optimiser:
         return np.concatenate(parts).astype("<f8").tobytes()
 
     @classmethod
-    def load(cls, data: bytes, size: int, seed: int) -> Self:
-        optimiser = cls(np.zeros(size), np.eye(size), seed)
+    def load(cls, data: bytes, size: int, style: Style, seed: int) -> Self:
+        optimiser = cls(np.zeros(size), np.ones(size), style, seed)
         cma, numbers = optimiser._cma, np.frombuffer(data, "<f8").copy()
         cma._sigma, cma._g = float(numbers[0]), int(numbers[1])
         cma._mean, cma._pc, cma._p_sigma = numbers[2 : 2 + 3 * cma.dim].reshape(3, -1)

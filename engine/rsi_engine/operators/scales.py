@@ -1,142 +1,111 @@
-"""How far each constant should move at first.
+"""The optimiser's coordinates: in them, a step of one size suits every constant.
 
-A weight's step suits what it multiplies, which is measured by playing a few episodes. Any other
-constant moves by a share of its own size.
+A weight is divided by the spread of what it multiplies, and its sum's offset makes up for the mean,
+as if the policy's inputs were standardised. An entry of a table is measured in its column's spread,
+and any other constant in its own size.
 """
 
 import ast
-import json
 import math
+import statistics
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from rsi_engine.operators import Bench
-from rsi_engine.operators.constants import Constant, rewrite
+from rsi_engine.operators.constants import Constant
 from rsi_engine.operators.optimiser import Vector
-from rsi_engine.operators.source import Source, is_sum, source_of
+from rsi_engine.operators.source import Source
+from rsi_engine.operators.terms import Term
 
-SHORT_EPISODE = 400
-"""Steps that say enough about a policy, until its line stalls."""
-_PROBE_EPISODES = 8
-_MARK = "_rsi_moments"
-_PROBE = f"""
-
-{_MARK} = {{}}
+_FEWEST_ROWS = 6
+_NEWS = 0.3
+"""The weight of a new measurement beside the older ones."""
 
 
-def _rsi_seen(place, value):
-    if isinstance(value, (int, float, __import__("numbers").Real)):
-        sums = {_MARK}.setdefault(place, [0, 0.0, 0.0])
-        sums[:] = sums[0] + 1, sums[1] + float(value), sums[2] + float(value) ** 2
-    return value
+class Scales:
+    """`basis @ point` gives the constants' values. `moments` are as `terms.measure` gives them."""
+
+    def __init__(self, terms: dict[int, Term], units: Vector, moments: Vector) -> None:
+        self._terms, self._units, self._moments = terms, units, moments
+        self.basis = np.diag(units)
+        for weights, offset in _sums(terms, moments):
+            spreads = _spreads(moments[weights], is_centred=offset is not None)
+            self.basis[weights, weights] /= spreads
+            if offset is not None:
+                self.basis[offset, weights] = -units[weights] * moments[weights, 0] / spreads
+
+    @classmethod
+    def first(
+        cls,
+        source: Source,
+        constants: Sequence[Constant],
+        terms: dict[int, Term],
+        moments: Vector,
+        reach: float,
+    ) -> "Scales":
+        values = np.array([constant.value for constant in constants])
+        units = np.where(values == 0, 1.0, np.abs(values))
+        for column in _columns(source, constants):
+            units[column] = statistics.pstdev(values[column].tolist()) or units[column]
+        for weights, offset in _sums(terms, moments):
+            spreads = _spreads(moments[weights], is_centred=offset is not None)
+            size = float(np.linalg.norm(values[weights] * spreads)) or 1.0
+            units[weights if offset is None else [*weights, offset]] = size / math.sqrt(
+                len(weights)
+            )
+        is_whole = [constant.is_whole for constant in constants]
+        return cls(terms, np.where(is_whole, np.maximum(units, 1 / reach), units), moments)
+
+    def with_news(self, moments: Vector) -> "Scales":
+        """As a policy gets better, what it sees changes: a steady pole has small angles."""
+        blend = (1 - _NEWS) * self._moments + _NEWS * moments
+        return Scales(self._terms, self._units, np.where(np.isnan(blend), self._moments, blend))
+
+    def measured(self) -> list[int]:
+        """The weights and offsets of the sums that were measured."""
+        sums = _sums(self._terms, self._moments)
+        return [p for weights, offset in sums for p in (*weights, offset) if p is not None]
+
+    def resolution(self, covariance: Vector) -> Vector:
+        """For each value, how far it may move while the others stay: smaller moves do not count."""
+        inverse = np.linalg.inv(self.basis)
+        precision = inverse.T @ np.linalg.pinv(covariance, rcond=1e-18, hermitian=True) @ inverse
+        return np.asarray(1 / np.sqrt(np.abs(np.diag(precision)) + 1e-30))
+
+    def dump(self) -> bytes:
+        return np.column_stack([self._units, self._moments]).astype("<f8").tobytes()
+
+    @classmethod
+    def load(cls, terms: dict[int, Term], data: bytes) -> "Scales":
+        table = np.frombuffer(data, "<f8").reshape(-1, 3)
+        return cls(terms, table[:, 0], table[:, 1:])
 
 
-Solution.close = lambda self: print(
-    "{_MARK}", [[k, *(float(f"{{v:.6g}}") for v in sums)] for k, sums in {_MARK}.items()]
-)
-"""
+def _sums(terms: dict[int, Term], moments: Vector) -> list[tuple[list[int], int | None]]:
+    """For each sum that was measured: its weights, and its offset if it has one."""
+    weights = defaultdict[ast.AST, list[int]](list)
+    for place, term in terms.items():
+        if term.factor and not math.isnan(moments[place, 0]):
+            weights[term.total].append(place)
+    offsets = {term.total: place for place, term in terms.items() if not term.factor}
+    return [(places, offsets.get(total)) for total, places in weights.items()]
 
 
-class _Term(NamedTuple):
-    """A constant in a sum: a weight times `factor`, or, with none, the sum's offset."""
-
-    total: ast.AST
-    factor: tuple[int, int] | None
-
-
-def own_steps(constants: Sequence[Constant], reach: float) -> Vector:
-    return np.array([max(reach * abs(c.value), c.is_whole) or reach for c in constants])
+def _spreads(moments: Vector, *, is_centred: bool) -> Vector:
+    """With no offset to make up for its mean, a factor's whole size counts."""
+    means, squares = moments.T
+    variances = np.maximum(squares - means**2, (0.1 * means) ** 2) if is_centred else squares
+    return np.where(variances > 1e-18, np.sqrt(np.abs(variances)), 1.0)
 
 
-async def first_covariance(
-    bench: Bench, code: str, constants: Sequence[Constant], reach: float, seeds: Sequence[int]
-) -> Vector:
-    steps = np.diag(own_steps(constants, reach))
-    is_policy = bench.state.task.kind == "policy"
-    terms = _terms(source_of(code), constants) if is_policy else {}
-    moments = await _measure(bench, code, constants, terms, seeds)
-    for total in {terms[place].total for place in moments}:
-        weights = [place for place in moments if terms[place].total is total]
-        offset = next((p for p, term in terms.items() if term == (total, None)), None)
-        # With no offset to make up for its mean, a factor's whole size counts.
-        spreads = {
-            p: math.hypot(*moments[p])
-            if offset is None
-            else max(moments[p][1], 0.1 * abs(moments[p][0]))
-            for p in weights
-        }
-        size = math.hypot(*(constants[p].value * spreads[p] for p in weights)) or 1.0
-        share = reach * size / math.sqrt(len(weights))
-        for place in weights:
-            if spreads[place] > 1e-9:
-                steps[place, place] = max(share / spreads[place], constants[place].is_whole)
-                if offset is not None:
-                    steps[offset, place] = -steps[place, place] * moments[place][0]
-        if offset is not None:
-            steps[offset, offset] = share
-    return steps @ steps.T
-
-
-def _terms(source: Source, constants: Sequence[Constant]) -> dict[int, _Term]:
+def _columns(source: Source, constants: Sequence[Constant]) -> list[list[int]]:
     places = {constant.end: place for place, constant in enumerate(constants)}
-    terms = {}
-    for node in source.editable:
-        if (
-            isinstance(node, ast.Constant)
-            and (place := places.get(source.span(node)[1])) is not None
-        ):
-            up = source.parent[node]
-            weight: ast.expr = up if isinstance(up, ast.UnaryOp) else node
-            term = weight
-            while (
-                isinstance(up := source.parent[term], ast.BinOp)
-                and up.left is term
-                and isinstance(up.op, ast.Mult)
-            ):
-                term = up
-            total: ast.AST = term
-            while is_sum(source.parent[total]):
-                total = source.parent[total]
-            end, term_end = source.span(weight)[1], source.span(term)[1]
-            if term is weight and total is not term:
-                terms[place] = _Term(total, None)
-            elif source.code.startswith(" * ", end) and term is not weight:
-                terms[place] = _Term(total, (end + 3, term_end))
-    return terms
-
-
-async def _measure(
-    bench: Bench,
-    code: str,
-    constants: Sequence[Constant],
-    terms: dict[int, _Term],
-    seeds: Sequence[int],
-) -> dict[int, tuple[float, float]]:
-    """Each factor's mean and spread. Zero weights are drawn at random, to see more of the world."""
-    factors = {place: term.factor for place, term in terms.items() if term.factor}
-    if not factors:
-        return {}
-    wraps = [(start, f"_rsi_seen({place}, ") for place, (start, _) in factors.items()]
-    wraps += [(end, ")") for _, end in factors.values()]
-    is_blank = not any(constants[place].value for place in factors)
-    sums = np.zeros((len(constants), 3))
-    for seed in seeds[:_PROBE_EPISODES]:
-        values = [
-            round(bench.rng.gauss(0, 1), 2) if is_blank and place in factors else constant.value
-            for place, constant in enumerate(constants)
-        ]
-        probe = rewrite(code, constants, values, inserting=wraps) + _PROBE
-        [outcome] = await bench.try_out([probe], [seed], SHORT_EPISODE)
-        try:
-            for place, *moments in json.loads(outcome.output.rpartition(_MARK)[2]):
-                sums[place] += moments
-        except (ValueError, TypeError, LookupError):  # It failed, or printed too much itself.
-            continue
-    means, squares = (sums[:, 1:] / np.maximum(sums[:, :1], 1)).T
-    return {
-        place: (float(means[place]), math.sqrt(max(squares[place] - means[place] ** 2, 0.0)))
-        for place in factors
-        if sums[place, 0] > 1 and abs(means[place]) < 1e9 and squares[place] < 1e18
-    }
+    columns = defaultdict[tuple[ast.AST, int], list[int]](list)
+    for row in source.editable:
+        table = source.parent[row]
+        if isinstance(row, ast.List | ast.Tuple) and isinstance(table, ast.List | ast.Tuple):
+            for number, entry in enumerate(row.elts):
+                if (place := places.get(source.span(entry)[1])) is not None:
+                    columns[table, number].append(place)
+    return [column for column in columns.values() if len(column) >= _FEWEST_ROWS]

@@ -1,5 +1,6 @@
 """`tune`: one bounded burst of CMA-ES over a program's constants."""
 
+import asyncio
 import math
 from collections.abc import Sequence
 
@@ -7,18 +8,20 @@ import msgspec
 import numpy as np
 
 from rsi_engine.operators import Bench, Child, NoChild
-from rsi_engine.operators.constants import Constant, find_constants, rewrite, rounded
-from rsi_engine.operators.optimiser import Optimiser, Vector
-from rsi_engine.operators.scales import SHORT_EPISODE, first_covariance
-from rsi_engine.seeds import fresh_seeds
-from rsi_engine.tuning import TOP_EFFORT, Tuning
+from rsi_engine.operators.constants import find_constants, rewrite, rounded
+from rsi_engine.operators.optimiser import GROUPS, Optimiser, Vector
+from rsi_engine.operators.scales import Scales
+from rsi_engine.operators.source import source_of
+from rsi_engine.operators.terms import find_terms, measure
+from rsi_engine.operators.tidy import tidy
+from rsi_engine.tuning import Tuning, style_of
 
 _MOST_CONSTANTS = 160
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 20
-_SCORINGS_A_BURST = 6
+_SCORINGS_A_BURST = 8
 """A burst costs about this many times what it costs to score its child."""
-_REACHES = (0.1, 0.3, 0.3, 1.0)
-"""A new line's first steps, as a share of what it moves: from polishing to starting afresh."""
+_PROBE_EPISODES, _ROUNDS_A_PROBE = 6, 5
+_MOST_FLAT_ROUNDS = 2
 
 
 async def tune(bench: Bench) -> Child:
@@ -27,75 +30,108 @@ async def tune(bench: Bench) -> Child:
 
 def _new_line(bench: Bench) -> Tuning:
     parent = bench.parents[0]
-    if not (count := len(find_constants(str(parent.code)))):
+    if not (count := len(find_constants(parent.unpruned or str(parent.code)))):
         raise NoChild("the parent has no constants to tune")
     places = sorted(bench.rng.sample(range(count), min(count, _MOST_CONSTANTS)))
-    return Tuning(origin=parent.id, places=tuple(places))
+    return Tuning(origin=parent.id, places=tuple(places), turn=bench.turn)
 
 
 class _Burst:
     def __init__(self, bench: Bench, line: Tuning) -> None:
         self._bench, self._line, self._state = bench, line, bench.state
-        self._code = str(bench.state.candidates[line.origin].code)
-        every = find_constants(self._code)
-        self._constants: Sequence[Constant] = [every[place] for place in line.places]
-        self._effort = line.effort
+        origin = bench.state.candidates[line.origin]
+        self._code = origin.unpruned or str(origin.code)
+        every, self._source = find_constants(self._code), source_of(self._code)
+        self._constants = [every[place] for place in line.places]
+        is_policy = bench.state.task.kind == "policy"
+        self._terms = find_terms(self._source, self._constants) if is_policy else {}
+        self._style = style_of(line.turn, is_noisy=bench.state.is_noisy)
+        self._horizon = self._style.horizon_at(line.rounds)
+        self._values = np.array([constant.value for constant in self._constants])
+        weights = [place for place, term in self._terms.items() if term.factor]
+        # A program that someone wrote gets its first line as it stands.
+        self._is_afresh = self._style.explores and (
+            line.turn > 0 or not self._values[weights].any()
+        )
 
     async def run(self) -> Child:
-        bench, line = self._bench, self._line
-        learned = bool(line.optimiser)
-        if learned:
-            optimiser = Optimiser.load(line.optimiser, len(line.places), bench.rng.getrandbits(32))
+        bench, line, style = self._bench, self._line, self._style
+        scales = (
+            Scales.load(self._terms, line.scales) if line.scales else await self._first_scales()
+        )
+        if learned := bool(line.optimiser):
+            seed = bench.rng.getrandbits(32)
+            optimiser = Optimiser.load(line.optimiser, len(line.places), style, seed)
         else:
-            covariance = await self._first_covariance()
-            optimiser = self._fresh(covariance)
-        best_fitness, best_code, rounds = -math.inf, None, 0
-        while rounds == 0 or self._goes_on(rounds):
+            optimiser = self._fresh(scales, np.ones(len(line.places)))
+        best_fitness, best_code, rounds, flat_rounds = -math.inf, None, 0, 0
+        while rounds == 0 or (self._goes_on(rounds) and flat_rounds < _MOST_FLAT_ROUNDS):
             rounds += 1
-            steps = optimiser.resolution() / 10
-            codes = [self._written(point, steps) for point in optimiser.ask()]
+            points = optimiser.ask()
+            if self._is_afresh and (line.rounds + rounds) % _ROUNDS_A_PROBE == 0:
+                scales = scales.with_news(await self._measure(points @ scales.basis.T))
+            steps = scales.resolution(optimiser.covariance()) / 10
+            codes = [self._written(row) for row in rounded(points @ scales.basis.T, steps)]
             fitnesses = await self._try(codes)
-            if (top := max(fitnesses)) > best_fitness:
-                best_fitness, best_code = top, codes[fitnesses.index(top)]
-            if top > min(fitnesses):
-                optimiser.tell(fitnesses)
+            if (top := fitnesses.max()) > best_fitness:
+                best_fitness, best_code = top, codes[fitnesses.argmax()]
+            if (merits := self._merits(fitnesses)).max() > merits.min():
+                optimiser.tell(merits.tolist())
                 learned = True
-            elif learned:  # As good as this effort can tell, so the rest of the burst is stale.
-                self._effort, rounds = min(self._effort + 1, TOP_EFFORT), _MOST_ROUNDS
+            elif learned:
+                flat_rounds += 1
             else:  # A plateau, or nothing but failures: look again with other steps.
                 bias = -1.5 * rounds if top == -math.inf else 0.0
-                scales = np.exp([max(bench.rng.gauss(bias, 1.0), -12) for _ in line.places])
-                lower = np.linalg.cholesky(covariance[::-1, ::-1])[::-1, ::-1] * scales
-                optimiser = self._fresh(lower @ lower.T)
+                draws = [max(bench.rng.gauss(bias, 1.0), -12) for _ in line.places]
+                optimiser = self._fresh(scales, np.exp(draws))
         if best_code is None:
             raise NoChild("every change to the parent's constants failed")
         # With noise, the best sample is mostly the luckiest; the mean is the better bet.
         if learned and self._state.is_noisy:
-            best_code = self._written(optimiser.mean, optimiser.resolution())
+            steps = scales.resolution(optimiser.covariance()) / 2
+            best_code = self._written(rounded(scales.basis @ optimiser.mean, steps))
+        if flat_rounds == _MOST_FLAT_ROUNDS:  # The rest of the burst would tell no more.
+            rounds = _MOST_ROUNDS
         reached = msgspec.structs.replace(
             line,
+            scales=scales.dump(),
             optimiser=optimiser.dump() if learned else b"",
-            effort=self._effort,
+            rounds=line.rounds + rounds,
             stale_rounds=line.stale_rounds + rounds,
         )
         count = len(line.places)
-        return Child(best_code, f"tuned {count} constant{'s' * (count > 1)}", tuning=reached)
+        name = f"{'tuned' if style.explores else 'polished'} {count} constant{'s' * (count > 1)}"
+        pruned = tidy(best_code, keep_zeros=False)
+        return Child(pruned, name, tuning=reached, unpruned=best_code * (pruned != best_code))
 
-    async def _first_covariance(self) -> Vector:
-        is_first = not self._state.candidates[self._line.origin].order.parents
-        reach = 0.3 if is_first else self._bench.rng.choice(_REACHES)
-        seeds = self._seeds(8)
-        return await first_covariance(self._bench, self._code, self._constants, reach, seeds)
+    async def _first_scales(self) -> Scales:
+        """Weights that start afresh are drawn at random, to see more of the world."""
+        rows = np.tile(self._values, (_PROBE_EPISODES, 1))
+        for place, term in self._terms.items() if self._is_afresh else ():
+            rows[:, place] = [self._bench.rng.gauss(0, 1) for _ in rows] if term.factor else 0
+        moments = await self._measure(rows)
+        return Scales.first(self._source, self._constants, self._terms, moments, self._style.reach)
 
-    def _fresh(self, covariance: Vector) -> Optimiser:
-        values = np.array([constant.value for constant in self._constants])
-        return Optimiser(values, covariance, self._bench.rng.getrandbits(32))
+    async def _measure(self, rows: Vector) -> Vector:
+        trials = list(zip(rows.tolist(), self._seeds(_PROBE_EPISODES), strict=False))
+        return await measure(
+            self._bench, self._code, self._constants, self._terms, trials, self._horizon
+        )
+
+    def _fresh(self, scales: Scales, steps: Vector) -> Optimiser:
+        mean = np.linalg.solve(scales.basis, self._values)
+        if self._is_afresh:
+            mean[scales.measured()] = 0
+        seed = self._bench.rng.getrandbits(32)
+        return Optimiser(mean, self._style.reach * steps, self._style, seed)
 
     def _goes_on(self, rounds: int) -> bool:
+        """A line that lasts takes longer bursts, so that its stored states stay few."""
         bench, scoring = self._bench, self._bench.parents[0].result
         assert scoring
         is_cheap = bench.steps < _SCORINGS_A_BURST * scoring.steps
-        most = _MOST_ROUNDS if is_cheap else _FEWEST_ROUNDS
+        earned = _FEWEST_ROUNDS if self._state.is_noisy else self._line.rounds // 4
+        most = _MOST_ROUNDS if is_cheap else min(max(earned, _FEWEST_ROUNDS), _MOST_ROUNDS)
         return rounds < most and bench.may_continue()
 
     def _seeds(self, count: int) -> Sequence[int]:
@@ -103,15 +139,31 @@ class _Burst:
         settings = self._state.spec.evaluation
         if not self._state.is_noisy:
             return settings.seeds or ()
-        reserved = {*(settings.seeds or ()), *(settings.heldout_seeds or ())}
-        return fresh_seeds(self._bench.rng, count, reserved)
+        return settings.fresh_seeds(self._bench.rng, count)
 
-    async def _try(self, codes: list[str]) -> list[float]:
-        is_short = self._state.is_noisy and self._effort < TOP_EFFORT
-        max_steps = SHORT_EPISODE << self._effort if is_short else None
-        outcomes = await self._bench.try_out(codes, self._seeds(1 << self._effort), max_steps)
-        sign = self._state.task.sign
-        return [-math.inf if each.score is None else sign * each.score for each in outcomes]
+    async def _try(self, codes: list[str]) -> Vector:
+        """With noise, each group has seeds of its own: a round sees more, at no more cost."""
+        size = len(codes) // (GROUPS if self._state.is_noisy else 1)
+        style, sign = self._style, self._state.task.sign
+        groups = (
+            self._bench.try_out(
+                codes[first : first + size], self._seeds(style.seeds), self._horizon
+            )
+            for first in range(0, len(codes), size)
+        )
+        scores = [each.score for group in await asyncio.gather(*groups) for each in group]
+        return np.array([-math.inf if score is None else sign * score for score in scores])
 
-    def _written(self, values: Vector, steps: Vector) -> str:
-        return rewrite(self._code, self._constants, list(map(rounded, values, steps)))
+    def _merits(self, fitnesses: Vector) -> Vector:
+        """Each one's lead over its own group."""
+        if not self._state.is_noisy:
+            return fitnesses
+        groups = fitnesses.reshape(GROUPS, -1).clip(max=1e150)
+        played = np.isfinite(groups)
+        # From the worst of each group, so that equal scores give merits of exactly zero.
+        leads = groups - np.where(played, groups, 1e150).min(1, keepdims=True)
+        means = np.where(played, leads, 0).sum(1) / played.sum(1).clip(1)
+        return np.ravel(leads - means[:, None])
+
+    def _written(self, values: Vector) -> str:
+        return rewrite(self._code, self._constants, values.tolist())

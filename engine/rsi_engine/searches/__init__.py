@@ -10,8 +10,9 @@ from msgspec import Struct
 from rsi_engine import events
 from rsi_engine.events import Event
 from rsi_engine.models.replies import without_thinking
+from rsi_engine.records import Candidate
 from rsi_engine.spec import Budget, Spec
-from rsi_engine.state import Candidate, State
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 
 FREE_SHARES = {"tune": 0.5, "mutate": 0.35, "splice": 0.15}

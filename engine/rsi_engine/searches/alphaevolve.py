@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from rsi_engine import events
 from rsi_engine.options import About
+from rsi_engine.records import START, Candidate
 from rsi_engine.searches import (
     Move,
     Search,
@@ -24,7 +25,7 @@ from rsi_engine.searches import (
     with_tuning,
 )
 from rsi_engine.spec import Count, Share, Size, Slots, Spec
-from rsi_engine.state import START, Candidate, State
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 
 Cell = tuple[tuple[int, int], ...]

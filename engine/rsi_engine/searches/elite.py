@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from rsi_engine import events
 from rsi_engine.options import About
+from rsi_engine.records import START, Candidate, ranked
 from rsi_engine.searches import Move, Search, Slot, Wait, ids, some, with_tuning
 from rsi_engine.spec import Budget, Count, Spec
-from rsi_engine.state import START, Candidate, State, ranked
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 
 _DEFAULT_GENERATIONS = 20

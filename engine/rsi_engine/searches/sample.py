@@ -8,9 +8,10 @@ from msgspec import Struct
 
 from rsi_engine.errors import UsageError
 from rsi_engine.options import About
+from rsi_engine.records import START
 from rsi_engine.searches import Move, Search, Slot
 from rsi_engine.spec import FREE_OPERATORS, Budget, Spec
-from rsi_engine.state import START, State
+from rsi_engine.state import State
 
 
 class SampleSettings(Struct, frozen=True, kw_only=True):

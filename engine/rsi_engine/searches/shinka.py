@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from rsi_engine import events
 from rsi_engine.options import About
+from rsi_engine.records import START, Candidate, ranked
 from rsi_engine.searches import (
     Move,
     Search,
@@ -22,7 +23,7 @@ from rsi_engine.searches import (
     with_tuning,
 )
 from rsi_engine.spec import Amount, Count, Share, Size, Slots, Spec
-from rsi_engine.state import START, Candidate, State, ranked
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 
 _MOST_RECOMMENDATIONS = 5

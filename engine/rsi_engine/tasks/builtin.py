@@ -15,6 +15,7 @@ _OURS = {
     "blackjack": "Six-deck blackjack, with bets and card counting.",
     "bitcoin": "Trade daily, on your --data or on synthetic prices.",
     "circle-packing": "26 circles in a square; --env-arg n=32 for more. Best known: 2.635983.",
+    "knn": "Exact nearest neighbours, as fast as can be. It needs a model.",
 }
 _MOST_CIRCLES = 1000
 
@@ -52,6 +53,8 @@ def close_to(typed: str) -> str | None:
 def load(name: str, data: Path | None, env_args: dict[str, Any]) -> Loaded:
     if name == "circle-packing":
         return _circle_packing(env_args.pop("n", 26))
+    if name == "knn":
+        return _knn()
     if name == "bitcoin":
         return _bitcoin(data)
     if name == "blackjack":
@@ -111,6 +114,24 @@ def _circle_packing(count: Any) -> Loaded:
     )
     evaluator = _shipped("circle_packing/evaluate.py").replace("COUNT = 26", f"COUNT = {count}")
     return Loaded(task, {"evaluate.py": evaluator.encode()}, FOLDER_DEFAULTS)
+
+
+def _knn() -> Loaded:
+    task = Task(
+        name="knn",
+        kind="function",
+        description=(
+            "Define nearest(queries, points, k), which gets two float32 arrays of rows and gives, "
+            "for each query, the indices of its k nearest points, nearest first. They must be "
+            "exactly those of a Euclidean search in float64. There are up to 200 queries and about "
+            "1,000 points, from a standard normal in 4 to 48 dimensions, and k is under 10. "
+            "The score is the speed-up over a plain loop, on one core."
+        ),
+        program=_shipped("knn/program.py"),
+    )
+    files = {name: _shipped(f"knn/{name}").encode() for name in ("evaluate.py", "reference.py")}
+    # One at a time, since candidates that share the cores would slow each other.
+    return Loaded(task, files, {"seeds": "0", "heldout_seeds": "1000-1002", "concurrency": 1})
 
 
 def _shipped(name: str) -> str:

@@ -1,4 +1,4 @@
-"""The generic starting policy: linear, all zeros, and built from an environment's spaces alone."""
+"""The generic starting policy: weighted sums, all zeros, built from the spaces alone."""
 
 import itertools
 import math
@@ -9,6 +9,8 @@ from rsi_engine.errors import UsageError
 from rsi_engine.tasks import Task
 from rsi_sandbox.protocol import Environment, Space
 
+_MOST_MULTIPLIED_INPUTS = 3
+"""So few inputs leave a linear policy little to say, and their products cost little to tune."""
 _MOST_NAMED_INPUTS = 32
 _MOST_INPUTS = 512
 _POOLED_INPUTS = 32
@@ -42,6 +44,8 @@ def _generic_policy(observation: Space, action: Space) -> str:
 def _named_body(observation: Space, inputs: int, outputs: int) -> list[str]:
     names = [f"x{n}" for n in range(inputs)]
     body = list(_read(observation, "observation", iter(names)))
+    if observation.kind == "Box" and inputs <= _MOST_MULTIPLIED_INPUTS:
+        names += map(" * ".join, itertools.combinations_with_replacement(tuple(names), 2))
     terms = [*(f"0.0 * {name}" for name in names), "0.0"]
     for n in range(outputs):
         if len(terms) <= 5:

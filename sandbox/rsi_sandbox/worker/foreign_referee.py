@@ -8,7 +8,7 @@ from typing import Any
 
 from rsi_sandbox.worker import foreign_guest, guest
 from rsi_sandbox.worker.link import Connect, garbled
-from rsi_sandbox.worker.referee import Match, Tally, judge_each_seed
+from rsi_sandbox.worker.referee import Match, Tally, at_episode, read_result
 
 
 class ForeignReferee:
@@ -47,4 +47,9 @@ class ForeignReferee:
             except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
                 raise garbled() from None
 
-        judge_each_seed(judge, match.seeds, tally)
+        results = []
+        for episode, seed in enumerate(match.seeds):
+            tally.begin_episode()
+            with at_episode(episode):
+                results.append(read_result(judge(seed)))
+        tally.sum_up(results)

@@ -9,16 +9,22 @@ from rsi_sandbox.worker.link import MESSAGE_LIMIT
 
 
 class Functions:
-    """A request is (name, arguments): None to look the name up, else (args, kwargs) to call it."""
+    """A request is (name, arguments): None to look the name up, else (args, kwargs) to call it.
 
-    def __init__(self, program: str, seed: int) -> None:
-        rngs.current[0] = rngs.Streams(seed)
-        self._finish = guest.finisher(program)
-        self._names = guest.run_module(guest.compile_program(program))
+    With no name, the second is the source of the program that answers from then on.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
 
     def __call__(self, request: bytes) -> bytes:
         guest.progress[0] = perf_counter()
         name, arguments = pickle.loads(request)
+        if name is None:
+            rngs.current[0] = rngs.Streams(self._seed)
+            self._finish = guest.finisher(arguments)
+            self._names = guest.run_module(guest.compile_program(arguments))
+            return b""
         if arguments is not None:
             answer = self._finish(self._names[name](*arguments[0], **arguments[1]))
         elif name not in self._names:

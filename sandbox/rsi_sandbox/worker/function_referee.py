@@ -13,12 +13,11 @@ from rsi_sandbox.worker import guest, plain, recording, rngs
 from rsi_sandbox.worker.failure import ProgramFailure, TaskError, summarise
 from rsi_sandbox.worker.function_guest import Functions
 from rsi_sandbox.worker.link import Connect, Link, garbled, printable
-from rsi_sandbox.worker.referee import Match, Tally, judge_each_seed, policy_seed
+from rsi_sandbox.worker.referee import Match, Result, Tally, at_episode, policy_seed, read_result
 
 
 class FunctionReferee:
-    # A fresh process for every seed: nothing that a program caches can help it on another.
-    plays_together = False
+    plays_together = True
 
     def __init__(self, task: dict[str, Any]) -> None:
         self._task = task
@@ -32,35 +31,43 @@ class FunctionReferee:
         return {}
 
     def play(self, connect: Connect, match: Match, tallies: list[Tally]) -> None:
-        [program], [tally] = match.programs, tallies
-        judge_each_seed(
-            lambda seed: self._call(self._evaluate, connect, program, seed), match.seeds, tally
-        )
-        if match.record:
+        programs, seeds = match.programs, match.seeds
+        results: list[list[Result]] = [[] for _ in programs]
+        for episode, seed in enumerate(seeds):
+            # A fresh process for every seed: nothing that a program caches helps it on another.
+            with at_episode(episode), connect(programs, len(programs)) as link:
+                link.exchange(guest.opening(Functions, seed=policy_seed(seed)))
+                for program, tally, own in zip(programs, tallies, results, strict=True):
+                    tally.begin_episode()
+                    own.append(read_result(self._call(self._evaluate, link, program, seed)))
+        for tally, own in zip(tallies, results, strict=True):
+            tally.sum_up(own)
+        if kind := match.record:
             draw = importlib.import_module("evaluate").draw
-            tally.recording = self._call(
-                lambda *given: recording.png(draw(*given)), connect, program, match.seeds[0]
-            )
+            with connect(programs, 1) as link:
+                link.exchange(guest.opening(Functions, seed=policy_seed(seeds[0])))
+                tallies[0].recording = self._call(
+                    lambda *given: recording.still(draw(*given), kind), link, programs[0], seeds[0]
+                )
 
     def _call(
-        self, function: Callable[[Any, int], Any], connect: Connect, program: str, seed: int
+        self, function: Callable[[Any, int], Any], link: Link, program: str, seed: int
     ) -> Any:
-        with connect([program], 1) as link:
-            link.exchange(guest.opening(Functions, program=program, seed=policy_seed(seed)))
-            proxy = _Program(link, finite=not self._task["allow_non_finite"])
-            rngs.current[0] = rngs.Streams(seed)
-            try:
-                # Twice the limit: the program's share of the time has a clock of its own.
-                with _time_limit(2 * self._task["timeout"] + 1):
-                    result = function(proxy, seed)
-            except (Exception, SystemExit) as error:
-                message = f"the evaluator rejected the program: {self._locate(error)}"
-                raise proxy._failure or ProgramFailure("invalid", message) from None
-            except _Overtime:
-                raise ProgramFailure("timeout", "the evaluator did not finish") from None
-            # A failure stays a failure, even if the evaluator caught it and gave a number.
-            if proxy._failure:
-                raise proxy._failure
+        link.exchange(pickle.dumps((None, program)))
+        proxy = _Program(link, finite=not self._task["allow_non_finite"])
+        rngs.current[0] = rngs.Streams(seed)
+        try:
+            # Twice the limit: the program's share of the time has a clock of its own.
+            with _time_limit(2 * self._task["timeout"] + 1):
+                result = function(proxy, seed)
+        except (Exception, SystemExit) as error:
+            message = f"the evaluator rejected the program: {self._locate(error)}"
+            raise proxy._failure or ProgramFailure("invalid", message) from None
+        except _Overtime:
+            raise ProgramFailure("timeout", "the evaluator did not finish") from None
+        # A failure stays a failure, even if the evaluator caught it and gave a number.
+        if proxy._failure:
+            raise proxy._failure
         return result
 
     def _locate(self, error: BaseException) -> str:

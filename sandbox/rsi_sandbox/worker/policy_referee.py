@@ -54,7 +54,7 @@ class PolicyReferee:
         programs, seeds, max_steps, record = match
         limit = min(filter(None, (self._description["max_steps"], max_steps)))
         count = len(programs) * len(seeds)
-        camera = self._camera() if record else None
+        camera = self._camera(record) if record else None
         envs = [
             camera or (self._spare.pop() if self._spare else self._make()) for _ in range(count)
         ]
@@ -146,9 +146,9 @@ class PolicyReferee:
     def _make(self) -> Env:
         return environment.make(self._task["env_id"], self._task["env_args"])
 
-    def _camera(self) -> Recorder:
+    def _camera(self, kind: str) -> Recorder:
         arguments = self._task["env_args"] | {"render_mode": "rgb_array"}
         try:
-            return Recorder(environment.make(self._task["env_id"], arguments))
+            return Recorder(environment.make(self._task["env_id"], arguments), kind)
         except TypeError:
             raise ProgramFailure("invalid", "the environment takes no render_mode") from None

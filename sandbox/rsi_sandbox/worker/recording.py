@@ -1,6 +1,7 @@
-"""An episode as an MP4, or a picture as a PNG, in base64."""
+"""An episode as an MP4, a picture as a PNG, or either as small frames. Each is in base64."""
 
 import base64
+import math
 import struct
 import tempfile
 import zlib
@@ -9,21 +10,85 @@ from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from rsi_sandbox.worker.failure import ProgramFailure, summarise
 
+Pixels = NDArray[np.uint8]
 _MOST_FRAMES = 3000
+_MOST_SMALL_FRAMES, _SMALL_SIDE, _SMALL_RATE = 400, 300, 20
+_HEADER = struct.Struct("<HHf")
+
+
+class _Video:
+    """Frames go straight to the encoder, since a long episode's would not fit in memory."""
+
+    every = 1
+
+    def __init__(self, rate: float) -> None:
+        self._rate, self._folder = rate, tempfile.TemporaryDirectory()
+        self._path = Path(self._folder.name, "episode.mp4")
+        self._encoder: Any = None
+
+    def write(self, frame: Pixels) -> None:
+        if self._encoder is None:
+            import imageio_ffmpeg
+
+            self._encoder = imageio_ffmpeg.write_frames(
+                str(self._path),
+                (frame.shape[1], frame.shape[0]),
+                fps=self._rate,
+                macro_block_size=2,
+                ffmpeg_log_level="error",
+                output_params=["-preset", "veryfast", "-threads", "1"],
+            )
+            self._encoder.send(None)
+        self._encoder.send(frame)
+
+    def finish(self) -> bytes:
+        with self._folder:
+            if self._encoder:
+                self._encoder.close()
+            return self._path.read_bytes() if self._path.exists() else b""
+
+
+class _SmallFrames:
+    def __init__(self, rate: float) -> None:
+        self.every = math.ceil(rate / _SMALL_RATE)
+        self._rate, self._frames = rate / self.every, list[Pixels]()
+
+    def write(self, frame: Pixels) -> None:
+        step = math.ceil(max(frame.shape[:2]) / _SMALL_SIDE)
+        self._frames.append(frame[::step, ::step, :3].copy())
+
+    def finish(self) -> bytes:
+        if not self._frames:
+            return b""
+        height, width, _ = self._frames[0].shape
+        pixels = zlib.compress(np.stack(self._frames).tobytes(), 1)
+        return _HEADER.pack(height, width, self._rate) + pixels
+
+
+def unpack(recording: bytes) -> tuple[Pixels, float]:
+    """Small frames, as (frame, row, column, colour), and how many make a second."""
+    most = _MOST_SMALL_FRAMES * _SMALL_SIDE**2 * 3
+    try:
+        height, width, rate = _HEADER.unpack_from(recording)
+        pixels = zlib.decompressobj().decompress(recording[_HEADER.size :], most)
+    except (struct.error, zlib.error) as error:
+        raise ValueError(str(error)) from None
+    if not (pixels and 0 < rate <= _SMALL_RATE):
+        raise ValueError("there are none")
+    return np.frombuffer(pixels, np.uint8).reshape(-1, height, width, 3), rate
 
 
 class Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    """Frames go straight to the encoder, since a long episode's would not fit in memory."""
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
+    def __init__(self, env: gym.Env[Any, Any], kind: str) -> None:
         super().__init__(env)
-        self._folder = tempfile.TemporaryDirectory()
-        self._path = Path(self._folder.name, "episode.mp4")
-        self._encoder: Any = None
-        self._frames_left = env.metadata.get("most_frames", _MOST_FRAMES)
+        rate = env.metadata.get("render_fps") or 30
+        self._film = _Video(rate) if kind == "file" else _SmallFrames(rate)
+        most = _MOST_FRAMES if kind == "file" else _MOST_SMALL_FRAMES * self._film.every
+        self._steps = iter(range(min(env.metadata.get("most_frames", most), most)))
         self._fault = ""
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
@@ -37,51 +102,38 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         return result
 
     def finish(self) -> str:
-        with self._folder:
-            if self._encoder:
-                self._encoder.close()
-            if self._fault:
-                raise ProgramFailure("invalid", f"the environment cannot be filmed: {self._fault}")
-            return base64.b64encode(self._path.read_bytes()).decode()
+        film = self._film.finish()
+        if self._fault:
+            raise ProgramFailure("invalid", f"the environment cannot be filmed: {self._fault}")
+        return base64.b64encode(film).decode()
 
     def _capture(self) -> None:
-        if self._frames_left and not self._fault:
-            self._frames_left -= 1
+        step = next(self._steps, None)
+        if step is not None and step % self._film.every == 0 and not self._fault:
             try:
                 if (frame := self.env.render()) is None:
                     raise ValueError("it draws no rgb_array frames")
-                self._write(np.ascontiguousarray(frame, np.uint8))
+                self._film.write(np.ascontiguousarray(frame, np.uint8))
             except Exception as error:
                 self._fault = summarise(error)
 
-    def _write(self, frame: Any) -> None:
-        if self._encoder is None:
-            import imageio_ffmpeg
 
-            self._encoder = imageio_ffmpeg.write_frames(
-                str(self._path),
-                (frame.shape[1], frame.shape[0]),
-                fps=self.env.metadata.get("render_fps") or 30,
-                macro_block_size=2,
-                ffmpeg_log_level="error",
-                output_params=["-preset", "veryfast", "-threads", "1"],
-            )
-            self._encoder.send(None)
-        self._encoder.send(frame)
-
-
-def png(picture: Any) -> str:
+def still(picture: Any, kind: str) -> str:
     pixels = np.asarray(picture, np.uint8)
-    height, width, _ = pixels.shape
+    if kind == "file":
+        return base64.b64encode(_png(pixels)).decode()
+    film = _SmallFrames(1)
+    film.write(pixels)
+    return base64.b64encode(film.finish()).decode()
 
+
+def _png(pixels: Pixels) -> bytes:
     def chunk(kind: bytes, data: bytes) -> bytes:
-        return (
-            struct.pack(">I", len(data)) + kind + data + struct.pack(">I", zlib.crc32(kind + data))
-        )
+        checksum = zlib.crc32(kind + data)
+        return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
 
+    height, width, _ = pixels.shape
     header = struct.pack(">IIBBBBB", width, height, 8, 2, 0, 0, 0)
     rows = zlib.compress(b"".join(b"\0" + row[:, :3].tobytes() for row in pixels))
-    whole = (
-        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-    )
-    return base64.b64encode(whole).decode()
+    chunks = (chunk(b"IHDR", header), chunk(b"IDAT", rows), chunk(b"IEND", b""))
+    return b"\x89PNG\r\n\x1a\n" + b"".join(chunks)

@@ -1,10 +1,11 @@
 """What the scorer needs of each kind of task."""
 
+import contextlib
 import hashlib
 import math
 import numbers
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -14,6 +15,7 @@ from rsi_sandbox.worker.failure import ProgramFailure
 from rsi_sandbox.worker.link import Connect, printable
 
 _FEEDBACK_LIMIT = 4000
+Result = dict[str, Any]
 
 
 @dataclass
@@ -28,6 +30,19 @@ class Tally:
     episodes: int = 0
     steps: int = 0
 
+    def begin_episode(self) -> None:
+        """For an evaluator, whose every call is one step."""
+        self.episodes += 1
+        self.steps += 1
+
+    def sum_up(self, results: list[Result]) -> None:
+        self.scores = [result["score"] for result in results]
+        self.metrics = mean_metrics(results)
+        del self.metrics["score"]
+        for result in results:
+            if (feedback := printable(result.get("feedback") or "").strip()) not in self.feedback:
+                self.feedback = f"{self.feedback}\n{feedback}".strip()[:_FEEDBACK_LIMIT]
+
 
 class Match(NamedTuple):
     """Every program on every seed."""
@@ -35,7 +50,7 @@ class Match(NamedTuple):
     programs: list[str]
     seeds: list[int]
     max_steps: int | None = None
-    record: bool = False
+    record: str | None = None
 
 
 class Referee(Protocol):
@@ -48,27 +63,23 @@ class Referee(Protocol):
         """A failure's `episode` counts seeds first."""
 
 
-def judge_each_seed(judge: Callable[[int], Any], seeds: list[int], tally: Tally) -> None:
-    """`judge` gives a number, or a mapping with `score`, other metrics and `feedback`."""
-    results = []
-    for episode, seed in enumerate(seeds):
-        tally.episodes += 1
-        tally.steps += 1
-        try:
-            result = judge(seed)
-            named = dict(result) if isinstance(result, Mapping) else {"score": result}
-            if "score" not in named:
-                raise ProgramFailure("invalid", f"the evaluator gave {list(named)}, and no 'score'")
-            if not _is_finite_number(score := named.pop("score")):
-                raise ProgramFailure("invalid", f"the score is {score!r}, not a finite number")
-        except ProgramFailure as failure:
-            failure.episode = episode
-            raise
-        tally.scores.append(float(score))
-        results.append(named)
-        if (feedback := printable(named.get("feedback") or "").strip()) not in tally.feedback:
-            tally.feedback = f"{tally.feedback}\n{feedback}".strip()[:_FEEDBACK_LIMIT]
-    tally.metrics = mean_metrics(results)
+@contextlib.contextmanager
+def at_episode(episode: int) -> Iterator[None]:
+    try:
+        yield
+    except ProgramFailure as failure:
+        failure.episode = episode
+        raise
+
+
+def read_result(given: object) -> Result:
+    """An evaluator gives a number, or a mapping with `score`, other metrics and `feedback`."""
+    result: Result = dict(given) if isinstance(given, Mapping) else {"score": given}
+    if "score" not in result:
+        raise ProgramFailure("invalid", f"the evaluator gave {list(result)}, and no 'score'")
+    if not _is_finite_number(score := result["score"]):
+        raise ProgramFailure("invalid", f"the score is {score!r}, not a finite number")
+    return result | {"score": float(score)}
 
 
 def mean_metrics(results: list[Any]) -> dict[str, float]:

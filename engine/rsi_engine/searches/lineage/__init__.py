@@ -9,6 +9,7 @@ from msgspec import Meta, Struct
 
 from rsi_engine import events
 from rsi_engine.options import About
+from rsi_engine.records import START, Candidate, ranked
 from rsi_engine.searches import (
     FREE_SHARES,
     Done,
@@ -23,7 +24,7 @@ from rsi_engine.searches import (
 from rsi_engine.searches.lineage.ballot import Ballot
 from rsi_engine.searches.lineage.family import Family
 from rsi_engine.spec import Count, Share, Size, Slots, Spec
-from rsi_engine.state import START, Candidate, State, ranked
+from rsi_engine.state import State
 from rsi_engine.tasks import Task
 
 _APPROACH = ("hypothesis", "mechanism", "change", "test")

@@ -4,8 +4,8 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
+from rsi_engine.records import Candidate, ranked
 from rsi_engine.searches.lineage.ballot import Draft
-from rsi_engine.state import Candidate, ranked
 
 
 @dataclass

@@ -1,14 +1,16 @@
-"""Who picks the operator, and the model, for a search's slot. Both read only the state."""
+"""Who picks the operator, and the model, for a search's slot."""
 
+import dataclasses
 import math
 import random
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 
-from rsi_engine import events
+from rsi_engine import commands, events
 from rsi_engine.randomness import stream
+from rsi_engine.records import Usage, rank_key
 from rsi_engine.searches import Slot
 from rsi_engine.spec import MODEL_OPERATORS
-from rsi_engine.state import State, Usage
+from rsi_engine.state import State
 
 _PARENTS = {"new": 0, "remix": 3, "splice": 2}
 _WITH_ONE_PARENT = {"remix": "edit", "splice": "mutate"}
@@ -16,17 +18,32 @@ _EXPLORATION = 0.5
 _SLOTS_A_LINE = 4
 
 
-def place_order(state: State, slot: Slot) -> events.Asked | None:
-    """None if the slot must wait for its line of tuning."""
-    rng = stream(state, "control", state.moves)
+Adviser = Callable[[State, Collection[str]], dict[str, float]]
+"""Gives a value to each of these operators. The highest is taken; infinity means untried."""
+
+
+def place_order(state: State, slot: Slot, adviser: Adviser | None = None) -> events.Asked | None:
+    """None if the slot must wait for its line of tuning. With no adviser, the shares decide."""
+    rng, id = stream(state, "control", state.moves), f"c{len(state.candidates)}"
+    if request := next(iter(state.requests), None):
+        mates = (parent for parent in slot.parents if parent != request.parent)
+        slot = dataclasses.replace(slot, parents=(request.parent, *mates), keeps_parent=True)
+    if isinstance(request, commands.Submit):
+        return events.Asked(
+            candidate=id,
+            operator="user",
+            parents=slot.parents[:1],
+            group=slot.group,
+            generation=slot.generation,
+            requested=True,
+        )
     shares = _shares(state, slot)
     name = _line_name(state, slot)
     line = state.lines.get(name)
     is_busy = line is not None and line.tip.status == "pending"
     if is_busy and state.spec.models.names and len(shares) > 1:  # A model need not wait for it.
         shares.pop("tune", None)
-    values = _bandit_values(state, shares) if state.spec.controller == "bandit" else {}
-    if values:
+    if values := adviser(state, shares) if adviser else {}:
         operator = _top(values, rng)
     else:
         [operator] = rng.choices(list(shares), list(shares.values()))
@@ -36,8 +53,12 @@ def place_order(state: State, slot: Slot) -> events.Asked | None:
         if is_busy:
             return None
         parents = (line.tip.id,)
+    elif operator == "tune" and not (slot.keeps_parent or state.spec.models.names):
+        # A line may outlast many generations, so the search's table is stale by its end.
+        rivals = state.groups.get(slot.group, []) if slot.group else [state.best]
+        parents = (min(filter(None, [state.candidates[parents[0]], *rivals]), key=rank_key).id,)
     return events.Asked(
-        candidate=f"c{len(state.candidates)}",
+        candidate=id,
         operator=operator,
         parents=parents,
         inspirations=tuple(id for id in slot.inspirations if id not in parents and uses_model),
@@ -50,6 +71,7 @@ def place_order(state: State, slot: Slot) -> events.Asked | None:
         unlike=slot.unlike if uses_model else (),
         max_similarity=slot.max_similarity if uses_model else None,
         values={name: round(value, 4) for name, value in values.items() if value < math.inf},
+        requested=request is not None,
     )
 
 
@@ -61,7 +83,7 @@ def _line_name(state: State, slot: Slot) -> str:
         return own if line and line.tip is parent else f"c{len(state.candidates)}"
     if state.spec.models.names:
         return parent.order.line or parent.id
-    lanes = max(1, (state.spec.concurrency or 1) // _SLOTS_A_LINE)
+    lanes = max(1, (state.sandbox.slots if state.sandbox else 1) // _SLOTS_A_LINE)
     return f"{slot.group or 'line'} {state.moves % lanes + 1}"
 
 
@@ -72,20 +94,22 @@ def _shares(state: State, slot: Slot) -> dict[str, float]:
         if name not in MODEL_OPERATORS and state.task.language != "python":
             continue
         usable = _WITH_ONE_PARENT.get(name, name) if len(slot.parents) < 2 else name
+        if usable == "new" and state.requests:  # The user has asked for a child.
+            usable = "edit"
         if usable == "edit" and state.task.prefers_rewrites and not state.spec.operators:
             usable = "rewrite"
         shares[usable] = shares.get(usable, 0.0) + share
     return shares
 
 
-def _bandit_values(state: State, shares: Mapping[str, float]) -> dict[str, float]:
+def bandit(state: State, operators: Collection[str]) -> dict[str, float]:
     """UCB on gain per cost. Cost is the share of the run's steps plus the share of its tokens."""
     total = state.total
 
     def cost(usage: Usage) -> float:
         return usage.steps / max(total.steps, 1) + usage.tokens / max(total.tokens, 1)
 
-    usages = {name: state.by_operator.get(name) or Usage() for name in shares}
+    usages = {name: state.by_operator.get(name) or Usage() for name in operators}
     # An operator that only ever makes duplicates costs no steps, yet it is not free.
     floor = 0.1 / max(total.asked, 1)
     rates = {name: u.gain / max(cost(u), floor * u.asked, floor) for name, u in usages.items()}

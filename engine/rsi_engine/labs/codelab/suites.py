@@ -1,0 +1,76 @@
+"""The workloads that CodeLab trains on and is judged on, and what a learner sees of them."""
+
+import math
+import random
+from typing import NamedTuple
+
+from rsi_engine.labs.codelab.programs import Program
+
+
+class Workload(NamedTuple):
+    job: str
+    queries: int
+    points: int
+    dimension: int
+    k: int
+    shift: float
+    seed: int
+
+    @property
+    def name(self) -> str:
+        shift = f", shifted {self.shift:g}" * bool(self.shift)
+        return f"{self.job} {self.queries}×{self.points}×{self.dimension}, k {self.k}{shift}"
+
+
+class Suite(NamedTuple):
+    training: list[Workload]
+    heldout: list[Workload]
+    kernels: int
+    edits: int
+    is_harder: bool
+
+    def features(self, workload: Workload, program: Program, edits_left: int) -> list[float]:
+        features = [
+            math.log1p(workload.queries) / 6,
+            math.log1p(workload.points) / 8,
+            math.log1p(workload.dimension) / 6,
+            workload.k / 20,
+            program.kernel / 2,
+            *program[1:],
+            edits_left / 5,
+        ]
+        if self.is_harder:
+            features += [program.kernel == kernel for kernel in range(self.kernels)]
+            features += [workload.job == "within", workload.shift > 0]
+            features.append(math.log2(workload.dimension) - 3)  # What decides most, so made plain.
+        return features
+
+
+def _published(first_seed: int, *shapes: tuple[int, int, int, int]) -> list[Workload]:
+    return [Workload("nearest", *shape, 0.0, first_seed + n) for n, shape in enumerate(shapes)]
+
+
+def _drawn(first_seed: int, count: int) -> list[Workload]:
+    """Every dimension comes with each job, and a third of the data is far from the origin."""
+    workloads = []
+    for n in range(count):
+        rng, dimension = random.Random(first_seed + n), (2, 3, 4, 6, 12, 24, 40, 64)[n % 8]
+        pairs, points = min(200_000, 1_500_000 // dimension), rng.randint(500, 1200)
+        queries = round(pairs * rng.uniform(0.6, 1.0) / points)
+        job, shift = ("nearest", "within")[n // 8 % 2], 100.0 * (n % 3 == 2)
+        workloads.append(
+            Workload(job, queries, points, dimension, rng.randint(3, 12), shift, first_seed + n)
+        )
+    return workloads
+
+
+SUITES = {
+    "published": Suite(
+        _published(1000, (16, 320, 24, 5), (24, 480, 32, 7), (32, 700, 40, 9), (40, 960, 28, 11)),
+        _published(6000, (18, 400, 48, 6), (36, 1050, 56, 10), (48, 1450, 64, 13)),
+        kernels=3,
+        edits=5,
+        is_harder=False,
+    ),
+    "harder": Suite(_drawn(2000, 32), _drawn(7000, 16), kernels=4, edits=3, is_harder=True),
+}

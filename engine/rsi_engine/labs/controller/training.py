@@ -1,0 +1,80 @@
+"""From the stints of many searches to one set of weights for each design of state and reward."""
+
+import asyncio
+import itertools
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rsi_engine.control.arena import Played
+from rsi_engine.control.experience import FEATURES, HISTORY_FEATURES, Experience
+from rsi_engine.control.learned import Weights
+from rsi_engine.learning.choosing import Lesson, fit
+from rsi_engine.learning.envs import Array
+from rsi_engine.learning.session import Session
+from rsi_engine.reading import open_reader
+from rsi_engine.runs import RunFolder
+from rsi_engine.spec import FREE_OPERATORS, MODEL_OPERATORS
+
+_REWARDS: dict[str, Callable[[Array], Array]] = {
+    "gain": lambda gains: 3 * gains,
+    "root of gain": np.sqrt,
+    "any gain": lambda gains: (gains > 0) / 2,
+}
+_STATES = {"all": FEATURES, "no history": [n for n in FEATURES if n not in HISTORY_FEATURES]}
+_DESIGNS = [
+    *((reward, "all", 0.7) for reward in _REWARDS),
+    ("root of gain", "all", 0.0),
+    ("root of gain", "no history", 0.7),
+]
+_MOST_CHOICES = len(FREE_OPERATORS + MODEL_OPERATORS)
+
+
+def transitions(played: Played) -> list[list[float]]:
+    """Rows of: the gain, whether the run went on, the choice's features, and the next choices'."""
+    rows, after = [], [*(stint.seen for stint in played.stints[1:]), played.last_seen]
+    names = sorted({*FREE_OPERATORS, *played.last_seen} - {""})
+    for stint, following in zip(played.stints, after, strict=False):
+        padded = itertools.islice(itertools.cycle(names), _MOST_CHOICES)
+        offered = [value for name in padded for value in following.get(name, following[""])]
+        for name, gain in stint.gains.items():
+            taken = stint.seen.get(name, stint.seen[""])
+            rows.append([gain, float(following is not played.last_seen), *taken, *offered])
+    return rows
+
+
+def stored(path: str) -> Played:
+    experience = Experience(keeps_stints=True)
+
+    async def replay() -> None:
+        async with open_reader(RunFolder(Path(path))) as reader:
+            await reader.catch_up(experience.tell)
+
+    asyncio.run(replay())
+    return Played([], list(experience.stints), experience.seen)
+
+
+def train(session: Session, rows: Iterable[list[float]]) -> list[Weights]:
+    table = np.array(list(rows))
+    gains, goes_on, taken, offered = np.split(table, [1, 2, 2 + len(FEATURES)], 1)
+    lessons = [
+        Lesson(
+            _REWARDS[reward](gains[:, 0]), gamma * goes_on[:, 0], np.isin(FEATURES, _STATES[state])
+        )
+        for reward, state, gamma in _DESIGNS
+    ]
+    fitted = fit(taken, offered.reshape(len(table), _MOST_CHOICES, -1), lessons, session.device)
+    return [
+        Weights(
+            f"{reward}, {state}, γ {gamma:g}",
+            FEATURES,
+            [(_short(matrix), _short(biases)) for matrix, biases in layers],
+        )
+        for (reward, state, gamma), layers in zip(_DESIGNS, fitted, strict=True)
+    ]
+
+
+def _short(array: Array) -> Any:
+    return array.astype(float).round(4).tolist()

@@ -1,0 +1,63 @@
+"""`export`: a run's programs, its tables, and a report that needs no other file."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from rsi_engine import events
+from rsi_engine.errors import UsageError
+from rsi_engine.reading import open_reader
+from rsi_engine.runs import RunFolder, write_file
+from rsi_engine.state import State
+from rsi_engine.tables import write_csv
+from rsi_tui.report.tables import tables_of
+
+_STAMP = ".exported"
+
+
+async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
+    """Gives what it wrote, the report first."""
+    async with open_reader(folder) as reader:
+        await reader.catch_up()
+        replies = [
+            each for each in await reader.store.replies() if isinstance(each, events.Replied)
+        ]
+    to = to or folder.path / "export"
+    _check_place(to, reader.state)
+    return await asyncio.to_thread(_write, reader.state, reader.status, replies, folder, to)
+
+
+def _check_place(to: Path, state: State) -> None:
+    """Only an earlier export of the same run is written over."""
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            if (to / _STAMP).read_text(errors="replace") == state.id:
+                return
+        if not to.exists() or not any(to.iterdir()):
+            return
+    except OSError as error:
+        raise UsageError(f"Cannot export to {to}: {error.strerror}.") from error
+    raise UsageError(f"{to} is not empty. Give --to a new or empty folder.")
+
+
+def _write(
+    state: State, status: str, replies: list[events.Replied], folder: RunFolder, to: Path
+) -> list[Path]:
+    from rsi_tui.report.page import page_of  # matplotlib takes a second to load.
+
+    write_file(to / _STAMP, state.id.encode())
+    write_file(report := to / "report.html", page_of(state, status).encode(errors="replace"))
+    written, suffix = [report], state.task.suffix
+    for name, (header, rows) in tables_of(state, replies).items():
+        if rows:
+            write_csv(path := to / f"{name}.csv", header, rows)
+            written.append(path)
+    for path in sorted(folder.results.glob("[!.]*")):
+        write_file(to / path.name, path.read_bytes())
+        written.append(to / path.name)
+    if state.best:
+        write_file(best := to / f"best{suffix}", str(state.best.code).encode())
+        written.append(best)
+    for each in state.scored:
+        write_file(to / "programs" / f"c{each.number}{suffix}", str(each.code).encode())
+    return written + [to / "programs"] * bool(state.scored)

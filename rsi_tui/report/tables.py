@@ -1,0 +1,70 @@
+"""A run as tables: for each, its header and its rows."""
+
+from collections.abc import Sequence
+
+from rsi_engine import events
+from rsi_engine.state import State
+
+Table = tuple[Sequence[str], list[Sequence[object]]]
+
+
+def tables_of(state: State, replies: list[events.Replied]) -> dict[str, Table]:
+    findings = state.findings
+    points = [p for arms in findings.curves.values() for each in arms.values() for p in each]
+    return {
+        "candidates": _candidates(state),
+        "scores": _scores(state),
+        "progress": (
+            ("id", "score", "proposals", "episodes", "model_calls", "seconds", "dollars"),
+            [(each.candidate, each.score, *each.spent) for each in state.milestones],
+        ),
+        "calls": _of(
+            replies,
+            "candidate topic purpose model input_tokens output_tokens dollars seconds prompt text",
+        ),
+        "results": _of(findings.results, "arm metric mean low high n published"),
+        "claims": _of(findings.claims, "text held evidence p"),
+        "curves": _of(points, "chart arm axis x mean low high"),
+    }
+
+
+def _of(items: Sequence[object], fields: str) -> Table:
+    return fields.split(), [[getattr(item, name) for name in fields.split()] for item in items]
+
+
+def _candidates(state: State) -> Table:
+    header = "id parents operator model group generation status score confirmed heldout"
+    return [*header.split(), "repairs", "name", "description", "error"], [
+        (
+            each.id,
+            " ".join(each.order.parents),
+            each.order.operator,
+            each.order.model,
+            each.order.group,
+            each.order.generation,
+            each.status,
+            each.score,
+            each.confirmation and each.confirmation.score,
+            heldout.score if (heldout := state.heldout.get(each.id)) else None,
+            each.repairs,
+            each.name,
+            each.description,
+            each.error,
+        )
+        for each in state.candidates.values()
+    ]
+
+
+def _scores(state: State) -> Table:
+    settings = state.spec.evaluation
+    panels = (
+        ("search", settings.seeds, [each.result for each in state.scored]),
+        ("heldout", settings.heldout_seeds, state.heldout.values()),
+    )
+    return ("id", "panel", "seed", "score"), [
+        (result.candidate, panel, seed, score)
+        for panel, seeds, results in panels
+        for result in results
+        if result
+        for seed, score in zip(seeds or (), result.scores, strict=False)
+    ]

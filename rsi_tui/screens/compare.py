@@ -1,0 +1,60 @@
+"""Runs side by side, as `rsi-tui compare` prints them."""
+
+import asyncio
+
+from rich.console import Group
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import VerticalScroll
+from textual.widgets import Footer, Static
+
+from rsi_engine.comparison import HELDOUT, Comparison
+from rsi_engine.errors import RunError
+from rsi_engine.reading import read_state
+from rsi_engine.runs import RunFolder
+from rsi_tui import compared, text
+from rsi_tui.screens.base import BaseScreen
+
+
+class CompareScreen(BaseScreen):
+    AUTO_FOCUS = "#page"
+    BINDINGS = [
+        Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back to the runs"),
+        Binding("x", "axis", "Axis", tooltip="Compare at another kind of equal budget"),
+        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+    ]
+
+    def __init__(self, folders: list[RunFolder]) -> None:
+        super().__init__()
+        self._folders, self._turn = folders, 0
+        self._comparison: Comparison | None = None
+        self._content = Static("Reading the runs…")
+
+    def compose(self) -> ComposeResult:
+        count = text.counted(len(self._folders), "run")
+        yield Static(Text.assemble(("Compare", "bold"), (f"  {count}", "dim")), id="heading")
+        yield VerticalScroll(self._content, id="page")
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_resize(self) -> None:
+        self._draw()
+
+    def action_axis(self) -> None:
+        self._turn += 1
+        self._draw()
+
+    @work(exclusive=True)
+    async def _draw(self) -> None:
+        try:
+            comparison = self._comparison = self._comparison or Comparison(
+                [await read_state(folder) for folder in self._folders]
+            )
+        except RunError as error:
+            self._content.update(text.safe(f"✗ {error}"))
+            return
+        axes = [*comparison.budgets(), HELDOUT]
+        axis = axes[self._turn % len(axes)]
+        await asyncio.to_thread(comparison.verdicts, axis)  # The first loads SciPy, for seconds.
+        self._content.update(Group(*compared.describe(comparison, axis, self.size.width - 4)))

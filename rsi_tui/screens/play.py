@@ -1,0 +1,94 @@
+"""A policy playing a fresh episode, or a result's picture. It is made in a sandbox."""
+
+import asyncio
+import itertools
+import time
+
+from rich.text import Text
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.widgets import Footer, Static
+
+from rsi_engine import replay
+from rsi_engine.errors import RunError
+from rsi_engine.reading import Reader
+from rsi_engine.records import Candidate
+from rsi_sandbox.protocol import Outcome
+from rsi_sandbox.worker.recording import unpack
+from rsi_tui import text
+from rsi_tui.panes.picture import Picture
+from rsi_tui.screens.base import BaseScreen
+
+_REST_SECONDS = 1.0
+
+
+class PlayScreen(BaseScreen):
+    BINDINGS = [
+        Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back"),
+        Binding("space", "pause", "Pause", tooltip="Pause, or go on"),
+        Binding("n", "another", "Another episode", tooltip="Play on another fresh seed"),
+        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+    ]
+
+    def __init__(self, reader: Reader, candidate: Candidate) -> None:
+        super().__init__()
+        self._folder, self._state, self._candidate = reader.folder, reader.state, candidate
+        self._heading, self._picture = Static(id="heading"), Picture()
+        self._wants_another, self._is_paused = asyncio.Event(), False
+
+    def compose(self) -> ComposeResult:
+        yield from (self._heading, self._picture)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._play()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("pause", "another") or self._state.task.kind == "policy"
+
+    def action_pause(self) -> None:
+        self._is_paused = not self._is_paused
+
+    def action_another(self) -> None:
+        self._is_paused = False
+        self._wants_another.set()
+
+    def _tell(self, words: str) -> None:
+        name = text.one_line(f"{self._candidate.id} on {self._state.task.name}  ", "bold")
+        self._heading.update(Text.assemble(name, text.one_line(words, limit=600)))
+
+    @work
+    async def _play(self) -> None:
+        self._tell("Starting a sandbox…")
+        try:
+            async with replay.open_studio(self._folder, self._state, self._tell) as sandbox:
+                for number in itertools.count():
+                    self._wants_another.clear()
+                    self._tell("Playing…")
+                    seed, code = replay.seed_to_show(self._state, number), str(self._candidate.code)
+                    [outcome] = await sandbox.evaluate([code], [seed], record="frames")
+                    await self._show(outcome, seed)
+                    await self._wants_another.wait()
+        except RunError as error:
+            self._tell(f"✗ {error}")
+
+    async def _show(self, outcome: Outcome, seed: int) -> None:
+        """Round and round, until another is wanted. Frames that are late are skipped."""
+        if outcome.failure:
+            self._tell(f"✗ It fails: {outcome.failure.message}")
+            return
+        try:
+            frames, rate = unpack(outcome.recording)
+        except ValueError as error:
+            raise RunError(f"The pictures cannot be read: {error}.") from error
+        steps = f" in {text.counted(outcome.steps, 'step')}, on seed {seed}" * (len(frames) > 1)
+        self._tell(f"scores {text.score(outcome.score)}{steps}")
+        self._picture.show(frames[0])
+        position, before = 0.0, time.monotonic()
+        while len(frames) > 1 and not self._wants_another.is_set():
+            await asyncio.sleep(1 / rate)
+            elapsed, before = time.monotonic() - before, time.monotonic()
+            if not self._is_paused:
+                position = (position + elapsed * rate) % (len(frames) + _REST_SECONDS * rate)
+                self._picture.show(frames[min(int(position), len(frames) - 1)])

@@ -1,0 +1,1 @@
+"""Evaluations on a Dask cluster: `dispatch` is the engine's side, and `site` a worker's."""
