@@ -1,14 +1,15 @@
 """What the free operators reach, beside published results from language models.
 
 Each run is `rsi-tui run TASK --sandbox docker --minutes M --target T --seed S`, with nothing else
-set. T is a little above the goal, since it is confirmed on other seeds than the held-out ones. The
-figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds. TASKS and
-SEEDS, as lists with commas, pick rows and seeds. All of it can take two hours.
+set. T is the goal, or just under it, since a run stops only once it is clear of T on fresh seeds.
+The figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds. TASKS and
+SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs. It can take two hours.
 """
 
 import asyncio
 import os
 import statistics
+from pathlib import Path
 from typing import NamedTuple
 
 import rsi_engine
@@ -27,17 +28,22 @@ class Row(NamedTuple):
 
 ROWS = {
     "CartPole-v1": Row(500, 500, 500),
-    "MountainCar-v0": Row(-102.17, -102, -101.5),
-    "Acrobot-v1": Row(-102.42, -78, -77),
-    "LunarLander-v3": Row(213.95, 250, 255),
-    "BipedalWalker-v3": Row(-8.17, 100, 120, minutes=30, seeds="0"),
+    "MountainCar-v0": Row(-102.17, -102, -103.3),
+    "Acrobot-v1": Row(-102.42, -78, -79),
+    "LunarLander-v3": Row(213.95, 250, 250),
+    "BipedalWalker-v3": Row(-8.17, 100, 100, minutes=30, seeds="0"),
     "circle-packing": Row(2.636, 2.60, 2.60),
 }
 
 
 async def measure(task: str, row: Row, seed: str) -> tuple[float, int, float]:
     run = await rsi_engine.evolve(
-        task, sandbox="docker", minutes=row.minutes, target=row.stop_at, seed=seed
+        task,
+        out=os.environ.get("KEEP") and Path(os.environ["KEEP"], f"{task}-{seed}"),
+        sandbox="docker",
+        minutes=row.minutes,
+        target=row.stop_at,
+        seed=seed,
     )
     assert run.best and run.best.score is not None
     score = run.best.score if run.best.heldout is None else run.best.heldout

@@ -1,4 +1,7 @@
-"""Takes the README's screenshots from real runs. It needs Docker and the DejaVu fonts."""
+"""Takes the docs' screenshots from real runs, in about five minutes.
+
+It needs Docker and the DejaVu fonts. `THEME=textual-light TO=folder` takes a set to look at.
+"""
 
 import asyncio
 import contextlib
@@ -9,51 +12,53 @@ from pathlib import Path
 import resvg_py
 
 from rsi_engine import launch
-from rsi_engine.plan import make_plan
 from rsi_engine.runs import RunFolder
-from rsi_engine.studies import plan_lab
 from rsi_tui.app import RsiApp
+from rsi_tui.cli.planning import plan_of
 
-HERE = Path(__file__).resolve().parent
+PLACE = Path(os.environ.get("TO") or Path(__file__).parent).resolve()
 SIZE = (140, 38)
 
 
-async def start(task: str, **options: object) -> RunFolder:
-    return await launch.start(make_plan(task, options), None, lambda *_: None)
+async def start(command: str) -> RunFolder:
+    return await launch.start(*await plan_of(command.split()), lambda *_: None)
 
 
-async def shoot(name: str, folder: RunFolder | None, *keys: str) -> None:
+async def finished(command: str) -> RunFolder:
+    folder = await start(command)
+    while folder.is_live():
+        await asyncio.sleep(0.2)
+    return folder
+
+
+async def shoot(name: str, folder: RunFolder | None, *keys: str, wait: float = 1.5) -> None:
     app = RsiApp(folder)
+    app.theme = os.environ.get("THEME", app.theme)
     async with app.run_test(size=SIZE) as pilot:
-        await pilot.pause(3)
+        await pilot.pause(2)
         await pilot.press(*keys)
-        await pilot.pause(1)
+        await pilot.pause(wait)
         svg = app.export_screenshot()
     svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace("arial", "DejaVu Sans")
-    (HERE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
+    (PLACE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
 
 
 async def main() -> None:
-    for task, search in (
-        ("CartPole-v1", "elite"),
-        ("bitcoin", "shinka"),
-        ("circle-packing", "alphaevolve"),
-    ):
-        folder = await start(task, search=search, minutes=0.15)
-        while folder.is_live():
-            await asyncio.sleep(0.2)
-    lab = await launch.start(plan_lab("dqn", {}), None, lambda *_: None)
-    while lab.is_live():
-        await asyncio.sleep(0.2)
-    await shoot("lab", lab)
-    live = await start("Pendulum-v1", minutes=2)
+    await finished("run CartPole-v1 --target 500")
+    await finished("run bitcoin --search shinka --minutes 0.1")
+    await finished("run blackjack --search alphaevolve --minutes 0.1")
+    await shoot("codelab", await finished("lab codelab"))
+    await shoot("training", await finished("train CartPole-v1 --hidden 64,64 --steps 20000"))
+    await shoot("form", None, "n", wait=6)
+    live = await start("run LunarLander-v3 --minutes 3")
     try:
-        await asyncio.sleep(75)
+        await asyncio.sleep(70)
         await shoot("run", live)
-        await shoot("detail", live, "enter", "2")
         await shoot("picker", None)
     finally:
         await launch.stop(live)
+    await shoot("detail", live, "enter", "2")
+    await shoot("play", live, "v", wait=8)
 
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):

@@ -24,6 +24,7 @@ from rsi_engine.randomness import stream
 from rsi_engine.records import START, Candidate
 from rsi_engine.tasks.starter import starting_program
 from rsi_engine.trials import Trials
+from rsi_engine.tuning import Turn
 from rsi_sandbox.protocol import Environment, Outcome, Sandbox
 
 NOVELTY_TRIES = 3
@@ -134,7 +135,7 @@ class Nursery:
         line = self._state.lines.get(candidate.order.line or "")
         bench = Bench(
             line=line.tuning if line else None,
-            turn=self._state.lines_ended[candidate.order.line or ""],
+            turn=self._state.next_turns.get(candidate.order.line or "", Turn()),
             state=self._state,
             parents=[self._state.candidates[id] for id in candidate.order.parents],
             rng=stream(self._state, "breed", candidate.number),

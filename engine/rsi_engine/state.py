@@ -2,13 +2,13 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 
 from rsi_engine import budget, commands, events
 from rsi_engine.events import Event
 from rsi_engine.findings import Findings
 from rsi_engine.records import START, Candidate, Line, Milestone, Spent, Status, Usage
-from rsi_engine.tuning import carried_on
+from rsi_engine.tuning import Turn, carried_on
 from rsi_sandbox.protocol import Report
 
 _TIES_KEPT = 50
@@ -48,7 +48,7 @@ class State:
         self.last_recorded: events.Recorded | None = None
         self.lines: dict[str, Line] = {}
         """The lines of tuning that are open, by name."""
-        self.lines_ended = Counter[str]()
+        self.next_turns: dict[str, Turn] = {}
 
         self.total = Usage()
         self.by_operator = defaultdict[str, Usage](Usage)
@@ -255,17 +255,7 @@ class State:
         candidate.unread = candidate.problem = candidate.defect = None
         del self.pending[candidate.id]
         if name := candidate.order.line:
-            line = self.lines[name]
-            if status == "scored" and line.tuning:
-                line.tuning = carried_on(
-                    line.tuning,
-                    candidate.fitness,
-                    self.candidates[START].fitness,
-                    is_noisy=self.is_noisy,
-                )
-            if status != "scored" or not line.tuning:
-                del self.lines[name]
-                self.lines_ended[name] += 1
+            self._carry_on(name, candidate)
         gain = 0.0
         if status == "scored" and candidate.id != START:
             bar = max(self.candidates[id].fitness for id in (START, *candidate.order.parents[:1]))
@@ -274,6 +264,19 @@ class State:
             usage.settled += 1
             usage.failed += status == "failed"
             usage.gain += gain
+
+    def _carry_on(self, name: str, tip: Candidate) -> None:
+        line, start = self.lines[name], self.candidates[START].fitness
+        if tuning := line.tuning:
+            if tip.result and (
+                more := carried_on(tuning, tip.fitness, start, is_noisy=self.is_noisy)
+            ):
+                line.tuning = more
+                return
+            best = max(tip.fitness, (self.best or tip).fitness)
+            record = max(tip.fitness, start if tuning.record is None else tuning.record)
+            self.next_turns[name] = tuning.turn.following(record, best_improved=best > tuning.bar)
+        del self.lines[name]
 
     def _score(self, event: events.Scored) -> None:
         candidate = self._charge(event)

@@ -125,12 +125,24 @@ def test_what_cannot_be_trained_is_refused_and_leaves_no_run():
         ),
         (lambda: plan_training("CartPole-v1", {"hidden": "64,0"}), "such as 64,64"),
         (lambda: plan_training("circle-packing", {}), "needs a Gymnasium id"),
-        (lambda: plan_lab("bandits", {}), "Did you mean bandit?"),
     ],
 )
 def test_a_bad_setting_is_named(plan, words):
     with pytest.raises(UsageError, match=re.escape(words)):
         plan()
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("bandits", {}, "Did you mean bandit?"),
+        ("bandit", {"factorial": True}, "--factorial is a setting of lab codelab only"),
+        ("controller", {"from_run": ["nowhere"]}, "There is no run 'nowhere'"),
+    ],
+)
+async def test_a_labs_bad_setting_is_named(name, options, words):
+    with pytest.raises(UsageError, match=re.escape(words)):
+        await plan_lab(name, options)
 
 
 async def test_the_bandit_lab_gives_the_published_regrets_and_shows_them():

@@ -14,6 +14,7 @@ from rsi_engine.operators.mutate import mutate
 from rsi_engine.operators.optimiser import Optimiser
 from rsi_engine.operators.splice import splice
 from rsi_engine.operators.tidy import tidy
+from rsi_engine.tuning import Turn
 from support import inprocess
 from support.cli import write
 
@@ -89,9 +90,10 @@ def test_tidying_drops_what_has_no_effect_and_nothing_else():
 
 @pytest.mark.parametrize("size", [1, 5])
 def test_an_optimiser_goes_on_from_its_stored_state(size):
-    optimiser = Optimiser(np.zeros(size), np.eye(size), seed=0)
+    style = Turn().style(is_noisy=False)
+    optimiser = Optimiser(np.zeros(size), np.ones(size), style, seed=0)
     for seed in range(60):
-        optimiser = Optimiser.load(optimiser.dump(), size, seed)
+        optimiser = Optimiser.load(optimiser.dump(), size, style, seed)
         optimiser.tell([-np.sum((point - 30) ** 2) for point in optimiser.ask()])
     assert optimiser.mean == pytest.approx([30] * size, abs=0.1)
 

@@ -1,13 +1,17 @@
 """One contract, for every backend."""
 
 import contextlib
+import functools
 
 import pytest
 
+from rsi_sandbox.backends.choice import Walls
 from rsi_sandbox.backends.docker import DockerBackend
 from rsi_sandbox.backends.local import LocalBackend, bubblewrap_works
 from rsi_sandbox.client import WorkerSandbox
+from rsi_sandbox.cluster.dispatch import ClusterSandbox
 from rsi_sandbox.protocol import Resources, Scoring
+from support.cluster import Cluster
 
 EVALUATOR = b"""
 import time
@@ -30,23 +34,30 @@ def evaluate(program, seed):
 
 @pytest.fixture(
     scope="session",
-    params=[pytest.param("docker", marks=pytest.mark.docker), "bubblewrap", "landlock"],
+    params=[pytest.param("docker", marks=pytest.mark.docker), "bubblewrap", "landlock", "cluster"],
 )
-def backend(request):
-    if request.param == "docker":
-        return DockerBackend("", lambda _: None)
-    if request.param == "bubblewrap" and not bubblewrap_works():
+def make_sandbox(request):
+    if request.param == "cluster":
+        with Cluster() as cluster:
+            cluster.wait_for_workers()
+            yield functools.partial(ClusterSandbox, cluster.address, Walls("local"))
+    elif request.param == "docker":
+        yield functools.partial(WorkerSandbox, DockerBackend("", lambda _: None))
+    elif request.param == "bubblewrap" and not bubblewrap_works():
         pytest.skip("bubblewrap does not work here")
-    return LocalBackend(bubblewrap=request.param == "bubblewrap")
+    else:
+        yield functools.partial(
+            WorkerSandbox, LocalBackend(bubblewrap=request.param == "bubblewrap")
+        )
 
 
 @pytest.fixture(scope="session")
-def started(backend):
+def started(make_sandbox):
     @contextlib.asynccontextmanager
     async def start(resources=None, **scoring):
         resources = resources or Resources(slots=2, memory_mb=256, scratch_mb=16)
         notices = []
-        sandbox = WorkerSandbox(backend, Scoring(**scoring), resources, notices.append)
+        sandbox = make_sandbox(Scoring(**scoring), resources, notices.append)
         sandbox.notices = notices
         await sandbox.start()
         try:

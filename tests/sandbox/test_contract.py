@@ -90,6 +90,20 @@ async def test_one_bad_variant_fails_alone(cartpole):
     assert [each.score for each in outcomes] == [10, None, 10]
 
 
+async def test_variants_of_a_function_score_together_as_they_do_alone(function):
+    bodies = [
+        "return data.sum() + random.random()",
+        "return 0.5",
+        "1 / 0",
+        "return random.random()",
+    ]
+    codes = [f"import random\ndef solve(data):\n    {body}" for body in bodies]
+    alone = [(await score(function, code)).scores for code in codes]
+    assert [each.scores for each in await function.evaluate(codes, SEEDS)] == alone
+    del codes[2], alone[2]
+    assert [each.scores for each in await function.evaluate(codes, SEEDS)] == alone
+
+
 async def test_children_and_threads_are_reaped(function):
     needs(function, "children")
     await solve(

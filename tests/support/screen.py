@@ -6,12 +6,12 @@ import pytest
 
 
 def screen_text(app):
-    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+    return "\n".join(strip.text.rstrip() for strip in app.screen._compositor.render_strips())
 
 
-async def shown(app, words):
+async def shown(app, words, seconds=60):
     try:
-        async with asyncio.timeout(60):
+        async with asyncio.timeout(seconds):
             while words not in screen_text(app):
                 await asyncio.sleep(0.05)
     except TimeoutError:

@@ -2,13 +2,13 @@
 
 import random
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rsi_engine import programs
 from rsi_engine.records import Candidate
 from rsi_engine.state import State
-from rsi_engine.tuning import Tuning
+from rsi_engine.tuning import Tuning, Turn
 from rsi_sandbox.protocol import Outcome
 
 _TRIES = 12
@@ -37,8 +37,8 @@ class Bench:
     may_continue: Callable[[], bool]
     line: Tuning | None = None
     """The line of tuning that this child goes on with."""
-    turn: int = 0
-    """How many lines of that name have ended."""
+    turn: Turn = field(default_factory=Turn)
+    """That of a new line, if none is open."""
     episodes: int = 0
     steps: int = 0
 

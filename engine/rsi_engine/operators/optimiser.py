@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from rsi_engine.tuning import Style
 
 Vector = NDArray[np.float64]
-GROUPS = 4
-"""A population divides into this many groups, each of whole mirrored pairs."""
 _LARGEST = 10.0
-_HASTE, _FASTEST_RATE = 8, 0.15
-"""Without noise, the covariance may learn this much faster than usual."""
+_HASTE, _NOISY_HASTE, _FASTEST_RATE = 8, 3, 0.15
+"""With no floor, the covariance learns up to this much faster than usual."""
 
 
 def _plain_cma() -> Any:
@@ -34,11 +32,14 @@ class Optimiser:
         self._size, self._style, self._rng = len(mean), style, np.random.default_rng(seed)
         if self._size == 1:  # It needs two dimensions; a spare one does no harm.
             mean, steps = np.append(mean, 0.0), np.repeat(steps, 2)
-        wanted = style.population * (4 + int(3 * np.log(len(mean))))
-        population = wanted + -wanted % (2 * GROUPS)
+        wanted = round(style.population * (4 + int(3 * np.log(len(mean)))))
+        population = wanted + -wanted % (2 * style.groups)  # Whole mirrored pairs.
         cma = self._cma = _CMA(mean, 1.0, cov=np.diag(steps**2), population_size=population)
         if not style.floor:
-            haste = min(_HASTE, max(1.0, _FASTEST_RATE / (cma._c1 + cma._cmu)))
+            haste = min(
+                _HASTE if style.seeds == 1 else _NOISY_HASTE,
+                max(1.0, _FASTEST_RATE / (cma._c1 + cma._cmu)),
+            )
             cma._c1, cma._cmu = haste * cma._c1, haste * cma._cmu
         self._points = np.empty((0, len(mean)))
 

@@ -9,12 +9,12 @@ import numpy as np
 
 from rsi_engine.operators import Bench, Child, NoChild
 from rsi_engine.operators.constants import find_constants, rewrite, rounded
-from rsi_engine.operators.optimiser import GROUPS, Optimiser, Vector
+from rsi_engine.operators.optimiser import Optimiser, Vector
 from rsi_engine.operators.scales import Scales
 from rsi_engine.operators.source import source_of
 from rsi_engine.operators.terms import find_terms, measure
 from rsi_engine.operators.tidy import tidy
-from rsi_engine.tuning import Tuning, style_of
+from rsi_engine.tuning import Tuning, Turn
 
 _MOST_CONSTANTS = 160
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 20
@@ -30,10 +30,14 @@ async def tune(bench: Bench) -> Child:
 
 def _new_line(bench: Bench) -> Tuning:
     parent = bench.parents[0]
-    if not (count := len(find_constants(parent.unpruned or str(parent.code)))):
+    if not (constants := find_constants(parent.unpruned or str(parent.code))):
         raise NoChild("the parent has no constants to tune")
-    places = sorted(bench.rng.sample(range(count), min(count, _MOST_CONSTANTS)))
-    return Tuning(origin=parent.id, places=tuple(places), turn=bench.turn)
+    places = bench.rng.sample(range(len(constants)), min(len(constants), _MOST_CONSTANTS))
+    # Exploring amid noise is rough, so a program that someone wrote is polished first.
+    is_written = bench.state.is_noisy and any(constant.value for constant in constants)
+    turn = Turn(polishes=True) if is_written and bench.turn == Turn() else bench.turn
+    bar = (bench.state.best or parent).fitness
+    return Tuning(origin=parent.id, places=tuple(sorted(places)), turn=turn, bar=bar)
 
 
 class _Burst:
@@ -45,19 +49,17 @@ class _Burst:
         self._constants = [every[place] for place in line.places]
         is_policy = bench.state.task.kind == "policy"
         self._terms = find_terms(self._source, self._constants) if is_policy else {}
-        self._style = style_of(line.turn, is_noisy=bench.state.is_noisy)
+        self._style = line.turn.style(is_noisy=bench.state.is_noisy)
         self._horizon = self._style.horizon_at(line.rounds)
         self._values = np.array([constant.value for constant in self._constants])
-        weights = [place for place, term in self._terms.items() if term.factor]
-        # A program that someone wrote gets its first line as it stands.
-        self._is_afresh = self._style.explores and (
-            line.turn > 0 or not self._values[weights].any()
-        )
+        self._is_afresh = self._style.explores and (bench.state.is_noisy or not self._values.any())
 
     async def run(self) -> Child:
         bench, line, style = self._bench, self._line, self._style
         scales = (
-            Scales.load(self._terms, line.scales) if line.scales else await self._first_scales()
+            Scales.load(self._terms, line.scales, style)
+            if line.scales
+            else await self._first_scales()
         )
         if learned := bool(line.optimiser):
             seed = bench.rng.getrandbits(32)
@@ -68,7 +70,7 @@ class _Burst:
         while rounds == 0 or (self._goes_on(rounds) and flat_rounds < _MOST_FLAT_ROUNDS):
             rounds += 1
             points = optimiser.ask()
-            if self._is_afresh and (line.rounds + rounds) % _ROUNDS_A_PROBE == 0:
+            if style.remeasures and (line.rounds + rounds) % _ROUNDS_A_PROBE == 0:
                 scales = scales.with_news(await self._measure(points @ scales.basis.T))
             steps = scales.resolution(optimiser.covariance()) / 10
             codes = [self._written(row) for row in rounded(points @ scales.basis.T, steps)]
@@ -110,7 +112,7 @@ class _Burst:
         for place, term in self._terms.items() if self._is_afresh else ():
             rows[:, place] = [self._bench.rng.gauss(0, 1) for _ in rows] if term.factor else 0
         moments = await self._measure(rows)
-        return Scales.first(self._source, self._constants, self._terms, moments, self._style.reach)
+        return Scales.first(self._source, self._constants, self._terms, moments, self._style)
 
     async def _measure(self, rows: Vector) -> Vector:
         trials = list(zip(rows.tolist(), self._seeds(_PROBE_EPISODES), strict=False))
@@ -142,8 +144,7 @@ class _Burst:
         return settings.fresh_seeds(self._bench.rng, count)
 
     async def _try(self, codes: list[str]) -> Vector:
-        """With noise, each group has seeds of its own: a round sees more, at no more cost."""
-        size = len(codes) // (GROUPS if self._state.is_noisy else 1)
+        size = len(codes) // self._style.groups
         style, sign = self._style, self._state.task.sign
         groups = (
             self._bench.try_out(
@@ -156,9 +157,9 @@ class _Burst:
 
     def _merits(self, fitnesses: Vector) -> Vector:
         """Each one's lead over its own group."""
-        if not self._state.is_noisy:
+        if self._style.groups == 1:
             return fitnesses
-        groups = fitnesses.reshape(GROUPS, -1).clip(max=1e150)
+        groups = fitnesses.reshape(self._style.groups, -1).clip(max=1e150)
         played = np.isfinite(groups)
         # From the worst of each group, so that equal scores give merits of exactly zero.
         leads = groups - np.where(played, groups, 1e150).min(1, keepdims=True)

@@ -1,0 +1,185 @@
+"""The real command in a 160×48 pseudo-terminal, on a run of 50,000 candidates and on 500 runs.
+
+The log is written by this script: a line of descent 5,000 deep, each step with nine other children.
+A time runs from the command, or from a key, to the bytes that show the result. Each is beside the
+same for a run of 500 candidates, or a picker with one run.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import pty
+import random
+import select
+import shutil
+import statistics
+import struct
+import subprocess
+import termios
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from benchmarks import report
+from benchmarks.cluster import processor_seconds
+from rsi_engine import events, launch
+from rsi_engine.plan import make_plan
+from rsi_engine.reading import read_state
+from rsi_engine.runs import RunFolder
+from rsi_engine.store import open_store
+from rsi_engine.summary import summarise
+from support.cli import COMMAND
+
+_CODE = "class Solution:\n    def act(self, observation):\n" + "        y = 1.5 * 2.5\n" * 10
+_KEYS, _IDLE_SECONDS, _EVENTS_A_SECOND = 150, 20, 200
+
+
+class Writer:
+    def __init__(self, path: str) -> None:
+        plan = make_plan("CartPole-v1", {"seeds": "0-4", "proposals": 100_000})
+        self.folder = asyncio.run(launch.create_run(plan, Path(path)))
+        self._state, self._rng = asyncio.run(read_state(self.folder)), random.Random(0)
+        self.write([events.Opened(pid=0)])
+
+    def write(self, news: list[events.Event]) -> None:
+        async def append() -> None:
+            async with open_store(self.folder.database, writable=True) as store:
+                await store.append(stamped, msgspec.json.encode(summarise(self._state)))
+
+        stamped = []
+        for event in news:
+            stamped.append(
+                msgspec.structs.replace(event, seq=self._state.seq + 1, time=time.time())
+            )
+            self._state.apply(stamped[-1])
+        asyncio.run(append())
+
+    def breed(self, count: int, *, gains: bool = True) -> None:
+        news, first = [], len(self._state.candidates)
+        for n in range(first, first + count):
+            parents = (f"c{(n - 1) // 10 * 10}",) if n else ()
+            score = float(n if gains and n % 10 == 0 else self._rng.uniform(-50, 0.9 * (n - 10)))
+            score = score if gains else -1.0
+            news += [
+                events.Asked(candidate=f"c{n}", operator="mutate", parents=parents),
+                events.Written(candidate=f"c{n}", code=_CODE, name=f"program {n}."),
+                events.Scored(
+                    candidate=f"c{n}", score=score, scores=(score,) * 5, fingerprint=str(n)
+                ),
+            ]
+        self.write(news)
+
+    @contextlib.contextmanager
+    def streaming(self) -> Iterator[None]:
+        def stream() -> None:
+            began, sent = time.monotonic(), 0
+            while not done.wait(0.1):
+                due = int((time.monotonic() - began) * _EVENTS_A_SECOND / 3) - sent
+                self.breed(due, gains=False)
+                sent += due
+
+        done = threading.Event()
+        (thread := threading.Thread(target=stream)).start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+
+class Terminal:
+    def __init__(self, *arguments: object) -> None:
+        self._ours, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 48, 160, 0, 0))
+        self.began = time.monotonic()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+        self.process = subprocess.Popen(
+            [*COMMAND, *map(str, arguments)], env=os.environ | {"TERM": "xterm-256color"}, **streams
+        )
+        os.close(theirs)
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        os.close(self._ours)
+
+    def until(self, words: str) -> float:
+        seen = b""
+        while words.encode() not in seen:
+            assert select.select([self._ours], [], [], 60)[0], f"{words!r} never came"
+            seen = seen[-200:] + os.read(self._ours, 1 << 16)
+        return time.monotonic() - self.began
+
+    def rest(self, seconds: float) -> None:
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            if select.select([self._ours], [], [], left)[0]:
+                os.read(self._ours, 1 << 16)
+
+    def press(self, key: str, words: str) -> float:
+        self.began = time.monotonic()
+        os.write(self._ours, key.encode())
+        return self.until(words)
+
+    def idle_share(self) -> float:
+        self.rest(3)
+        before = processor_seconds(self.process.pid)
+        self.rest(_IDLE_SECONDS)
+        return (processor_seconds(self.process.pid) - before) / _IDLE_SECONDS
+
+    def key_times(self, ranking: list[str]) -> float:
+        """The 95th percentile. Each `j`, on the last row, scrolls a name into view."""
+        rng = random.Random(0)
+        self.press("g", "program")
+        self.rest(1)
+        os.write(self._ours, b"j" * 30)
+        self.rest(2)
+        times = []
+        for name in ranking[31 : 31 + _KEYS]:
+            times.append(self.press("j", f" {name}"))
+            self.rest(rng.uniform(0.05, 0.2))
+        return statistics.quantiles(times, n=20)[-1]
+
+
+def watch(candidates: int) -> dict[str, float]:
+    writer = Writer(f"run-{candidates}")
+    writer.breed(candidates + 1)
+    ranking = [each.name for each in sorted(writer._state.scored, key=lambda c: -c.fitness)]
+    with writer.folder.locked(), contextlib.closing(Terminal("resume", writer.folder.path)) as app:
+        figures = {"the first screen": app.until("Leaderboard")}
+        figures["the whole run, its line of descent drawn"] = (
+            app.until(f"{candidates // 10:,} steps to the best")
+            if candidates > 1000
+            else figures["the first screen"]
+        )
+        figures["idle"] = app.idle_share()
+        figures["a key, 95th percentile"] = app.key_times(ranking)
+        with writer.streaming():
+            figures["the same, at 200 events a second"] = app.key_times(ranking)
+    return figures
+
+
+def pick(count: int, model: RunFolder) -> tuple[float, float]:
+    for number in range(len([*Path().glob("runs/*")]), count):
+        shutil.copytree(model.path, f"runs/{number}")
+    with contextlib.closing(Terminal()) as app:
+        return app.until(f"{count} run"), app.idle_share()
+
+
+def main() -> None:
+    small, large = watch(500), watch(50_000)
+    targets = {"the first screen": "1.5 s", "a key, 95th percentile": "50 ms"}
+    for name, seconds in large.items():
+        if name != "idle":
+            ratio = f"{seconds / small[name]:.1f}× a run of 500"
+            report(name, f"{1000 * seconds:,.0f} ms, {ratio}", targets.get(name, ""))
+    report("an idle viewer's share of a core", f"{large['idle']:.1%}", "3%")
+    writer = Writer("model")
+    writer.breed(50)
+    (one, _), (many, idle) = pick(1, writer.folder), pick(500, writer.folder)
+    report("the picker, with 500 runs", f"{1000 * many:,.0f} ms, {many / one:.1f}× one run", "1 s")
+    report("an idle picker's share of a core", f"{idle:.1%}", "3%")

@@ -1,0 +1,64 @@
+"""A run that a release stored opens, whole, and resumes."""
+
+import json
+
+import pytest
+
+from rsi_engine import commands, inbox, process
+from rsi_engine.listing import list_runs
+from rsi_engine.reading import open_reader
+from rsi_engine.spec import Budget
+from rsi_engine.store import FORMAT_VERSION
+from rsi_engine.summary import describe
+from support import inprocess, stored
+from support.cli import query
+
+EVERY = [(path.parent.name, path.stem) for path in sorted(stored.ARCHIVES.glob("*/*.zip"))]
+
+
+def within(old, new):
+    """Whether `new` says all that `old` did. It may say more."""
+    if isinstance(old, dict):
+        return all(key in new and within(value, new[key]) for key, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(within, old, new))
+    return old == new
+
+
+def test_this_format_has_stored_runs():
+    assert {name for version, name in EVERY if version == str(FORMAT_VERSION)} >= {
+        "policy",
+        "model",
+        "training",
+        "codelab",
+    }
+
+
+@pytest.mark.parametrize(("version", "name"), EVERY)
+async def test_it_opens_whole_and_resumes(version, name, server):
+    folder = stored.unpack(name, version)
+    shown = json.loads((folder.path / "shown.json").read_text())
+    async with open_reader(folder) as reader:
+        await reader.catch_up()
+    assert within(shown, json.loads(json.dumps(describe(reader.state, folder, reader.status))))
+    [listed] = await list_runs()
+    assert (listed.summary.id, listed.summary.status) == (shown["id"], shown["status"])
+
+    before = reader.state
+    if before.spec.models.names:
+        server.script = inprocess.climber(seed=1)
+        query(
+            folder.path,
+            f"UPDATE events SET data = json_set(data, '$.spec.models.base_url', '{server.url}') WHERE seq = 1",
+        )
+    if not before.study:
+        inbox.send(folder, commands.Extend(Budget(proposals=2)))
+    assert (await process.run_engine(folder)).status == "finished"
+    after = await inprocess.read_state(folder)
+    assert not after.pending and [c.code for c in after.scored[: len(before.scored)]] == [
+        c.code for c in before.scored
+    ]
+    assert (
+        after.findings.results if before.study else after.proposals == before.budget.proposals + 2
+    )
+    assert after.total.calls == before.total.calls + len(server.prompts), "no reply is bought twice"

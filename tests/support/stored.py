@@ -1,0 +1,14 @@
+"""Runs that a release stored. They are never rewritten: a new format gets a folder of its own."""
+
+import shutil
+from pathlib import Path
+
+from rsi_engine.runs import RunFolder
+
+ARCHIVES = Path(__file__).parent.parent / "release" / "stored"
+
+
+def unpack(name, version="1"):
+    folder = RunFolder(Path("runs", name).absolute())
+    shutil.unpack_archive(ARCHIVES / version / f"{name}.zip", folder.path)
+    return folder
