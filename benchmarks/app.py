@@ -2,7 +2,7 @@
 
 The log is written by this script: a line of descent 5,000 deep, each step with nine other children.
 A time runs from the command, or from a key, to the bytes that show the result. Each is beside the
-same for a run of 500 candidates, or a picker with one run.
+same for a run of 2,000 candidates, or a picker with one run.
 """
 
 import asyncio
@@ -42,28 +42,25 @@ class Writer:
     def __init__(self, path: str) -> None:
         plan = make_plan("CartPole-v1", {"seeds": "0-4", "proposals": 100_000})
         self.folder = asyncio.run(launch.create_run(plan, Path(path)))
-        self._state, self._rng = asyncio.run(read_state(self.folder)), random.Random(0)
+        self.state, self._rng = asyncio.run(read_state(self.folder)), random.Random(0)
         self.write([events.Opened(pid=0)])
 
     def write(self, news: list[events.Event]) -> None:
         async def append() -> None:
             async with open_store(self.folder.database, writable=True) as store:
-                await store.append(stamped, msgspec.json.encode(summarise(self._state)))
+                await store.append(stamped, msgspec.json.encode(summarise(self.state)))
 
         stamped = []
         for event in news:
-            stamped.append(
-                msgspec.structs.replace(event, seq=self._state.seq + 1, time=time.time())
-            )
-            self._state.apply(stamped[-1])
+            stamped.append(msgspec.structs.replace(event, seq=self.state.seq + 1, time=time.time()))
+            self.state.apply(stamped[-1])
         asyncio.run(append())
 
     def breed(self, count: int, *, gains: bool = True) -> None:
-        news, first = [], len(self._state.candidates)
+        news, first = [], len(self.state.candidates)
         for n in range(first, first + count):
             parents = (f"c{(n - 1) // 10 * 10}",) if n else ()
-            score = float(n if gains and n % 10 == 0 else self._rng.uniform(-50, 0.9 * (n - 10)))
-            score = score if gains else -1.0
+            score = n - (self._rng.uniform(10, 60) if n % 10 else 0.0) if gains else -100.0
             news += [
                 events.Asked(candidate=f"c{n}", operator="mutate", parents=parents),
                 events.Written(candidate=f"c{n}", code=_CODE, name=f"program {n}."),
@@ -140,7 +137,7 @@ class Terminal:
         self.rest(2)
         times = []
         for name in ranking[31 : 31 + _KEYS]:
-            times.append(self.press("j", f" {name}"))
+            times.append(self.press("j", name))
             self.rest(rng.uniform(0.05, 0.2))
         return statistics.quantiles(times, n=20)[-1]
 
@@ -148,14 +145,15 @@ class Terminal:
 def watch(candidates: int) -> dict[str, float]:
     writer = Writer(f"run-{candidates}")
     writer.breed(candidates + 1)
-    ranking = [each.name for each in sorted(writer._state.scored, key=lambda c: -c.fitness)]
+    ranking = [each.name for each in sorted(writer.state.scored, key=lambda c: -c.fitness)]
     with writer.folder.locked(), contextlib.closing(Terminal("resume", writer.folder.path)) as app:
         figures = {"the first screen": app.until("Leaderboard")}
-        figures["the whole run, its line of descent drawn"] = (
-            app.until(f"{candidates // 10:,} steps to the best")
-            if candidates > 1000
-            else figures["the first screen"]
-        )
+        figures["all of the log read"] = app.until(f"{candidates // 10:,} steps to the best")
+        app.rest(2)
+        app.press("2g", "earlier steps")
+        app.rest(1)
+        figures["the whole line of descent unfolded"] = app.press("\r", "● c0")
+        app.press("h1", "program")
         figures["idle"] = app.idle_share()
         figures["a key, 95th percentile"] = app.key_times(ranking)
         with writer.streaming():
@@ -171,11 +169,11 @@ def pick(count: int, model: RunFolder) -> tuple[float, float]:
 
 
 def main() -> None:
-    small, large = watch(500), watch(50_000)
+    small, large = watch(2000), watch(50_000)
     targets = {"the first screen": "1.5 s", "a key, 95th percentile": "50 ms"}
     for name, seconds in large.items():
         if name != "idle":
-            ratio = f"{seconds / small[name]:.1f}× a run of 500"
+            ratio = f"{seconds / small[name]:.1f}× a run of 2,000"
             report(name, f"{1000 * seconds:,.0f} ms, {ratio}", targets.get(name, ""))
     report("an idle viewer's share of a core", f"{large['idle']:.1%}", "3%")
     writer = Writer("model")

@@ -2,8 +2,10 @@
 
 Each run is `rsi-tui run TASK --sandbox docker --minutes M --target T --seed S`, with nothing else
 set. T is the goal, or just under it, since a run stops only once it is clear of T on fresh seeds.
-The figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds. TASKS and
-SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs. It can take two hours.
+The figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds.
+
+TASKS and SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs. All of
+it can take two hours.
 """
 
 import asyncio

@@ -43,6 +43,8 @@ class Noticed(_Event, frozen=True, kw_only=True):
 
     A limit says what a lab's results do not show.
     """
+    done: float | None = None
+    """The share of a study that is done, where no curve tells it."""
 
 
 class Asked(_Event, frozen=True, kw_only=True):

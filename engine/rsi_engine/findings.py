@@ -44,6 +44,8 @@ class Findings:
                 self.claims.append(event)
             case events.Noticed(level="limit"):
                 self.limits.append(event.text)
+            case events.Noticed(done=float(done)):
+                self.done = done
             case _:
                 return
         self._events.append(event)

@@ -18,7 +18,9 @@ from rsi_tui.panes import caption, cell, verdict
 from rsi_tui.panes.rows import Rows
 from rsi_tui.text import Palette, one_line
 
-_SHORT_TRUNK = 12
+_SHORT_TRUNK, _LATEST_STEPS = 12, 150
+_EARLIER = "earlier"
+_LARGE_BROOD, _NOTABLE_GROWTH = 1000, 1.01
 _MORE_AT_A_TIME = 50
 _LATEST_DECISIONS = 5
 _MARKS = {"migration": "⇄", "reseed": "⇄", "cull": "✂", "eviction": "✂"}
@@ -30,6 +32,12 @@ class _Row(NamedTuple):
     stem: str
     candidate: Candidate | None = None
     words: str = ""
+
+
+class _Brood(NamedTuple):
+    size: int
+    best: list[Candidate]
+    other_failures: int
 
 
 class FamilyTree(Rows):
@@ -51,6 +59,8 @@ class FamilyTree(Rows):
         self._marks: dict[str, str] = {}
         self._decisions: dict[str | None, list[events.Decided]] = {}
         self._decisions_taken = 0
+        self._line: list[Candidate] = []
+        self._broods: dict[str, _Brood] = {}
 
     def update(self) -> None:
         state = self._state
@@ -59,8 +69,10 @@ class FamilyTree(Rows):
             if mark := _MARKS.get(decision.kind):
                 self._marks |= dict.fromkeys(decision.candidates, mark)
         self._decisions_taken = len(state.decisions)
-        line = state.line_of_descent(state.best) if state.best else []
-        self._winners_line = set(line)
+        if state.best and self._line[-1:] != [state.best]:
+            self._line = state.line_of_descent(state.best)
+            self._winners_line, self._broods = set(self._line), {}
+        line = self._line
         self._rows = list(self._lay_out(state.line_of_descent(self._tip) if self._tip else line))
         self._places = {row.key: n for n, row in reversed(list(enumerate(self._rows)))}
         self.border_subtitle = f"{text.counted(max(len(line) - 1, 0), 'step')} to the best"
@@ -69,7 +81,8 @@ class FamilyTree(Rows):
     def select(self, key: str) -> None:
         if key not in self._places:
             candidate = self._state.candidates[key]
-            self._tip = None if candidate in self._winners_line else candidate
+            is_in_view = candidate in self._line[-_LATEST_STEPS:]
+            self._tip = None if is_in_view else candidate
             self.update()
         super().select(key)
 
@@ -94,7 +107,10 @@ class FamilyTree(Rows):
 
     def _lay_out(self, trunk: list[Candidate]) -> Iterator[_Row]:
         state, shown = self._state, 2 if len(trunk) <= _SHORT_TRUNK else 0
-        for node, heir in zip(trunk, [*trunk[1:], None], strict=False):
+        earlier = 0 if _EARLIER in self._unfolded else max(0, len(trunk) - _LATEST_STEPS)
+        if earlier:
+            yield _Row(f"+{_EARLIER}", "▸ ", words=text.counted(earlier, "earlier step"))
+        for node, heir in zip(trunk[earlier:], [*trunk[earlier + 1 :], None], strict=False):
             yield _Row(node.id, "", node)
             if shown or node.id in self._unfolded or not heir:
                 others = [child for child in node.children if child is not heir]
@@ -103,7 +119,7 @@ class FamilyTree(Rows):
         sections = state.groups or {"Other ideas": founders}
         for name, members in sections.items():
             if members or name in state.groups:
-                best = min(members, key=rank_key).score if members else None
+                best = self._brood(f"best of {name}", members, 1).best[0].score if members else None
                 words = (
                     f"{name} · {text.counted(len(members), 'program')} · best {text.score(best)}"
                 )
@@ -124,10 +140,8 @@ class FamilyTree(Rows):
         self, name: str, members: Sequence[Candidate], count: int, *, goes_on: bool, stem: str = ""
     ) -> Iterator[_Row]:
         count += self._unfolded.get(name, 0)
-        best = heapq.nsmallest(count + (len(members) == count + 1), members, key=rank_key)
-        hidden = (
-            members if not best else [] if len(best) == len(members) else set(members) - set(best)
-        )
+        _, best, failed = self._brood(name, members, count + (len(members) == count + 1))
+        hidden = len(members) - len(best)
         for member in best:
             is_last = member is best[-1] and not (hidden or goes_on)
             yield _Row(member.id, stem + ("└─" if is_last else "├─"), member)
@@ -135,9 +149,20 @@ class FamilyTree(Rows):
                 under = "  " if is_last else "│ "
                 yield from self._branch(member.id, member.children, 1, goes_on=False, stem=under)
         if hidden:
-            failed = sum(member.status == "failed" for member in hidden)
-            words = f"{len(hidden):,} more" + f", {failed:,} failed" * bool(failed)
+            words = f"{hidden:,} more" + f", {failed:,} failed" * bool(failed)
             yield _Row(f"+{name}", stem + ("├─▸ " if goes_on else "└─▸ "), words=words)
+
+    def _brood(self, name: str, members: Sequence[Candidate], count: int) -> _Brood:
+        """A large one is ranked again only once it has grown, or the run has a new best."""
+        known = self._broods.get(name)
+        if known and len(known.best) == count and len(members) < known.size * _NOTABLE_GROWTH:
+            return known
+        best = heapq.nsmallest(count, members, key=rank_key)
+        failures = [sum(each.status == "failed" for each in some) for some in (members, best)]
+        brood = _Brood(len(members), best, failures[0] - failures[1])
+        if len(members) > _LARGE_BROOD:
+            self._broods[name] = brood
+        return brood
 
     def count(self) -> int:
         return len(self._rows)

@@ -64,7 +64,7 @@ def test_a_planted_wrong_program_gets_no_time_and_is_never_kept():
 
 def test_every_program_is_exact_but_for_float32_products_on_shifted_data():
     cases = [
-        Workload(job, 40, 300, 6, 5, shift, 1)
+        Workload(job, 40, 300, 20, 5, shift, 1)
         for job in ("nearest", "within")
         for shift in (0, 1000)
     ]

@@ -13,6 +13,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -58,6 +59,9 @@ def _preload(modules: list[str]) -> None:
         # The candidate's own import will fail again, with a traceback that is its own.
         with contextlib.suppress(Exception):
             importlib.import_module(module)
+    # scikit-learn finds its thread pools through this. A guest may not read /proc, and need not.
+    if threadpoolctl := sys.modules.get("threadpoolctl"):
+        vars(threadpoolctl)["_HAS_PROCFS"] = False
     gc.freeze()
 
 

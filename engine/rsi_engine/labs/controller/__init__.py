@@ -28,6 +28,8 @@ from rsi_engine.tables import write_csv
 TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 * 10**6 + 8)
 _RIVALS, _SINGLES = ("mix", "uniform", "bandit"), ("tune", "mutate")
 _CHART = "share of the best gain"
+Span = tuple[float, float]
+"""The shares of the whole lab that are done when a stage begins and ends."""
 
 
 def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) -> None:
@@ -37,7 +39,8 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
     else:
         weights, validated = learned.read_weights(learned.SHIPPED_WEIGHTS), []
     arms: dict[str, str | Weights] = {"dqn": weights, **{n: n for n in _RIVALS + _SINGLES}}
-    best = _tournament(session, "held-out", puzzles.HELDOUT, seeds, arms.values())
+    span = (0.4 * settings.train, 1.0)
+    best = _tournament(session, "held-out", puzzles.HELDOUT, seeds, arms.values(), span)
 
     def conclude() -> Outcome:
         news = [*_results(list(arms), best), *validated, *_limits(seeds, weights)]
@@ -58,7 +61,8 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
 def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[Event]]:
     bouts = [Bout(name, seed, "stints") for seed in TRAINING_SEEDS for name in puzzles.TRAINING]
     rows = session.stage(
-        "exploring", lambda: Bouts(bouts, _progress("training", bouts), training.transitions)
+        "exploring",
+        lambda: Bouts(bouts, _progress("training", bouts, (0, 0.2)), training.transitions),
     )
 
     def fit() -> Outcome:
@@ -68,7 +72,9 @@ def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, lis
         return Outcome([events.Noticed(text=text)], msgspec.to_builtins(fitted))
 
     designs = msgspec.convert(session.stage("fitting", lambda: Quick(fit)), list[Weights])
-    best = _tournament(session, "validation", puzzles.TRAINING, VALIDATION_SEEDS, designs)
+    best = _tournament(
+        session, "validation", puzzles.TRAINING, VALIDATION_SEEDS, designs, (0.2, 0.4)
+    )
     shares = _shares(best)[..., -1].mean(1).T
     chosen = designs[int(shares.mean(1).argmax())]
     write_file(session.results_folder / "controller.json", msgspec.json.encode(chosen))
@@ -84,18 +90,20 @@ def _tournament(
     families: Iterable[str],
     seeds: Sequence[int],
     arms: Iterable[str | Weights],
+    span: Span,
 ) -> Array:
     """The best scores, as (seed, family, arm, point)."""
     axes = (seeds, list(families), list(arms))
     bouts = [Bout(family, seed, arm) for seed, family, arm in itertools.product(*axes)]
-    best = session.stage(name, lambda: Bouts(bouts, _progress(name, bouts)))
+    best = session.stage(name, lambda: Bouts(bouts, _progress(name, bouts, span)))
     return np.reshape(best, (*map(len, axes), -1))
 
 
-def _progress(name: str, bouts: Sequence[Bout]) -> Callable[[int], list[Event]]:
-    def tell(done: int) -> list[Event]:
-        is_due = done % max(len(bouts) // 10, 1) == 0
-        return [events.Noticed(text=f"Played {done} of {len(bouts)} {name} searches.")] * is_due
+def _progress(name: str, bouts: Sequence[Bout], span: Span) -> Callable[[int], list[Event]]:
+    def tell(count: int) -> list[Event]:
+        text, share = f"Played {count} of {len(bouts)} {name} searches.", count / len(bouts)
+        notice = events.Noticed(text=text, done=span[0] + share * (span[1] - span[0]))
+        return [notice] if count % max(len(bouts) // 20, 1) == 0 else []
 
     return tell
 
