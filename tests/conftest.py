@@ -45,7 +45,8 @@ def _isolated(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     yield
     for folder in runs.known_runs():
-        stop_engine(folder)
+        if folder.path.is_relative_to(tmp_path.resolve()):  # Never one of the developer's own.
+            stop_engine(folder)
 
 
 @pytest.fixture

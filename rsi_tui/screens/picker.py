@@ -153,7 +153,7 @@ class PickerScreen(BaseScreen):
         if current := self._current:
             folder, run = current
             self._rows.cursor_key = self._rows.current
-            size = text.counted(run.proposals, "proposal") if run.created else ""
+            size = text.counted(run.proposals, "proposal") if run.proposals else ""
             facts = filter(None, (run.task, *run.models, size, run.reason))
             lines = (" · ".join(facts), text.short_path(folder.path))
             about = Text("\n").join(one_line(line, limit=600) for line in lines)
