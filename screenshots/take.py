@@ -1,6 +1,6 @@
 """Takes the docs' screenshots from real runs, in about five minutes.
 
-It needs Docker and the DejaVu fonts. `THEME=textual-light TO=folder` takes a set to look at.
+It needs Docker and the DejaVu fonts. With `LIGHT=folder`, a set in a light theme goes there too.
 """
 
 import asyncio
@@ -12,11 +12,14 @@ from pathlib import Path
 import resvg_py
 
 from rsi_engine import launch
+from rsi_engine.reading import read_state
 from rsi_engine.runs import RunFolder
 from rsi_tui.app import RsiApp
 from rsi_tui.cli.planning import plan_of
 
-PLACE = Path(os.environ.get("TO") or Path(__file__).parent).resolve()
+PLACES = {"textual-dark": Path(__file__).resolve().parent}
+if light := os.environ.get("LIGHT"):
+    PLACES["textual-light"] = Path(light).resolve()
 SIZE = (140, 38)
 
 
@@ -33,14 +36,16 @@ async def finished(command: str) -> RunFolder:
 
 async def shoot(name: str, folder: RunFolder | None, *keys: str, wait: float = 1.5) -> None:
     app = RsiApp(folder)
-    app.theme = os.environ.get("THEME", app.theme)
     async with app.run_test(size=SIZE) as pilot:
         await pilot.pause(2)
         await pilot.press(*keys)
         await pilot.pause(wait)
-        svg = app.export_screenshot()
-    svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace("arial", "DejaVu Sans")
-    (PLACE / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
+        for theme, place in PLACES.items():
+            app.theme = theme
+            await pilot.pause(1)
+            svg = app.export_screenshot()
+            svg = svg.replace("Fira Code", "DejaVu Sans Mono").replace("arial", "DejaVu Sans")
+            (place / f"{name}.png").write_bytes(bytes(resvg_py.svg_to_bytes(svg_string=svg)))
 
 
 async def main() -> None:
@@ -48,11 +53,12 @@ async def main() -> None:
     await finished("run bitcoin --search shinka --minutes 0.1")
     await finished("run blackjack --search alphaevolve --minutes 0.1")
     await shoot("codelab", await finished("lab codelab"))
-    await shoot("training", await finished("train CartPole-v1 --hidden 64,64 --steps 20000"))
+    await shoot("training", await finished("train CartPole-v1 --hidden 64,64 --train-every 4"))
     await shoot("form", None, "n", wait=6)
-    live = await start("run LunarLander-v3 --minutes 3")
+    live = await start("run LunarLander-v3 --minutes 5")
     try:
-        await asyncio.sleep(70)
+        while (await read_state(live)).total.episodes < 3500 and live.is_live():
+            await asyncio.sleep(2)
         await shoot("run", live)
         await shoot("picker", None)
     finally:

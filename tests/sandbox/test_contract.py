@@ -260,7 +260,8 @@ async def test_a_neighbours_scratch_is_out_of_reach(function):
     )
     kept, looked = await asyncio.gather(keeps, looks)
     assert kept.feedback == "x"
-    assert looked.failure.message.startswith("PermissionError")
+    is_elsewhere = function.report.backend == "cluster"  # Its neighbour is on another worker.
+    assert looked.failure.message.startswith("FileNotFound" if is_elsewhere else "PermissionError")
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from rsi_engine import events, stats
 from rsi_engine.comparison import Comparison
-from rsi_engine.control import choose_model, place_order
+from rsi_engine.control import bandit, choose_model, place_order
 from rsi_engine.errors import UsageError
 from support.board import Board
 from support.cli import rsi
@@ -101,7 +101,7 @@ def test_the_bandit_tries_everything_and_then_favours_gain_per_cost():
     gain_and_cost = {"new": (0.0, 1), "edit": (2.0, 1), "rewrite": (4.0, 20)}
     chosen = []
     for _ in range(90):
-        board.log(order := place_order(board.state, board.ask()))
+        board.log(order := place_order(board.state, board.ask(), bandit))
         gain, steps = gain_and_cost[order.operator]
         board.score(order.candidate, gain, steps=steps)
         chosen.append(order.operator)

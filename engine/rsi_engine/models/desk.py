@@ -48,6 +48,7 @@ class Desk:
         self._max_tokens = dict.fromkeys(models, self._settings.max_tokens)
         self._reached: set[str] = set()
         self._down_since: dict[str, float] = {}
+        self._back_since: dict[str, float] = {}
 
     def has_room(self) -> bool:
         if not self._models:
@@ -140,11 +141,13 @@ class Desk:
             self._check_budget()
             while not self._purse.admits_a_call():
                 await self._pause(_TICK)
+            sent = time.monotonic()
             try:
                 await self._send(blank, request)
                 return
             except Unavailable as outage:
-                self._note_outage(blank.model, outage, tries)
+                if sent > self._back_since.get(blank.model, 0):  # Else it is the last one's echo.
+                    self._note_outage(blank.model, outage, tries)
                 backoff = min(_LONGEST_WAIT, _FIRST_WAIT * 2 ** min(tries - 1, 10))
                 jittered = backoff * random.uniform(0.5, 1)
                 await self._pause(jittered if outage.wait is None else max(outage.wait, 0.01))
@@ -197,6 +200,7 @@ class Desk:
         reply = await self._models[model].complete(request)
         self._reached.add(model)
         if self._down_since.pop(model, None):
+            self._back_since[model] = time.monotonic()
             self._journal.notice(f"{model} is answering again.")
         self._complete_counts(model, request, reply)
         self._journal.log(

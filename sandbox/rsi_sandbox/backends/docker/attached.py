@@ -62,6 +62,9 @@ class Attached:
         if self._writer:
             self._writer.close()
         with contextlib.suppress(OSError):
+            # The SDK hangs its HTTP response here. Closed later, it complains of the closed stream.
+            if (response := getattr(self._stream, "_response", None)) is not None:
+                response.close()
             self._stream.close()
         await asyncio.to_thread(self._remove)
 
