@@ -35,7 +35,7 @@ from rsi_engine.summary import summarise
 from support.cli import COMMAND
 
 _CODE = "class Solution:\n    def act(self, observation):\n" + "        y = 1.5 * 2.5\n" * 10
-_KEYS, _IDLE_SECONDS, _EVENTS_A_SECOND = 150, 20, 200
+_KEYS, _IDLE_SECONDS, _EVENTS_A_SECOND = 100, 10, 200
 
 
 class Writer:
@@ -107,7 +107,8 @@ class Terminal:
     def until(self, words: str) -> float:
         seen = b""
         while words.encode() not in seen:
-            assert select.select([self._ours], [], [], 60)[0], f"{words!r} never came"
+            left = self.began + 30 - time.monotonic()
+            assert left > 0 and select.select([self._ours], [], [], left)[0], f"no {words!r} came"
             seen = seen[-200:] + os.read(self._ours, 1 << 16)
         return time.monotonic() - self.began
 
@@ -177,6 +178,7 @@ def main() -> None:
             report(name, f"{1000 * seconds:,.0f} ms, {ratio}", targets.get(name, ""))
     report("an idle viewer's share of a core", f"{large['idle']:.1%}", "3%")
     writer = Writer("model")
+    os.environ["XDG_STATE_HOME"] += "/picker"
     writer.breed(50)
     (one, _), (many, idle) = pick(1, writer.folder), pick(500, writer.folder)
     report("the picker, with 500 runs", f"{1000 * many:,.0f} ms, {many / one:.1f}× one run", "1 s")

@@ -19,7 +19,7 @@ class Listed(NamedTuple):
     """Its status is the live one; `damaged` or `newer` for a log that cannot be read."""
 
 
-def _read(folder: RunFolder) -> Listed:
+def listed(folder: RunFolder) -> Listed:
     is_live = folder.is_live()
     try:
         summary = msgspec.json.decode(stored_summary(folder.database), type=Summary)
@@ -46,7 +46,7 @@ class RunList:
             version, run = self._known.get(folder, (0, None))
             has_ended = run and run.summary.status != "running"
             if not (run and has_ended and (live_only or version == folder.last_opened())):
-                version, run = folder.last_opened(), _read(folder)
+                version, run = folder.last_opened(), listed(folder)
             known[folder] = version, run
         self._known = known
         return sorted((run for _, run in known.values()), key=lambda run: -run.summary.created)

@@ -7,7 +7,7 @@ import click
 
 from rsi_engine import commands, events, inbox, launch
 from rsi_engine.errors import RunError
-from rsi_engine.listing import find_run
+from rsi_engine.listing import find_run, listed
 from rsi_engine.options import convert_known, options_of
 from rsi_engine.plan import Files, Plan, given_only, make_plan
 from rsi_engine.reading import open_reader, read_state
@@ -54,11 +54,18 @@ async def resume(run: str | None, as_json: bool, **options: Any) -> int:
             raise click.UsageError("Name the RUN that gets this budget.")
         return await _pick(as_json=as_json)
     folder, notices = await find_run(run), _Notices()
+    if more == Budget() and flags.wants_app() and not as_json and _needs_no_engine(folder):
+        return await _open_app(folder)  # At once: it shows a long log while it reads it.
     state = await read_state(folder)
     if not await launch.resume(folder, more, notices):
         advice = "" if state.study else " To go on, add a budget such as --minutes 5."
         terminal.notice(f"This run has finished.{advice}")
     return await _watch(folder, state.seq, notices, as_json=as_json)
+
+
+def _needs_no_engine(folder: RunFolder) -> bool:
+    status = listed(folder).summary.status
+    return status == "running" or (status == "finished" and not any(inbox.waiting(folder)))
 
 
 @click.command()

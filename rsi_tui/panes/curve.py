@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from typing import TypeVar
 
 from rich.text import Text
 
@@ -18,7 +19,8 @@ _AXES: dict[str, Callable[[Spent], float]] = {
     "minutes": lambda spent: spent.seconds / 60,
     "dollars": lambda spent: spent.dollars,
 }
-_MOST_DOTS = 300
+_MOST_DOTS, _MOST_STAIRS = 150, 60
+T = TypeVar("T")
 
 
 class LearningCurve(Plotted):
@@ -72,13 +74,13 @@ class LearningCurve(Plotted):
     def _scored_and_leaders(self) -> tuple[Sequence[Candidate], list[Candidate]]:
         state = self._state
         if self.group is None:
-            return state.scored, [state.candidates[each.candidate] for each in state.milestones]
+            return state.scored, [state.candidates[m.candidate] for m in _thinned(state.milestones)]
         scored = [each for each in state.scored if each.order.group == self.group]
         leaders = scored[:1]
         for each in scored:
             if each.fitness > leaders[-1].fitness:
                 leaders.append(each)
-        return scored, leaders
+        return scored, _thinned(leaders)
 
     def _dots(self, scored: Sequence[Candidate], best: list[Point]) -> list[Point]:
         """A few dreadful scores would flatten the curve, so those far below it are left out."""
@@ -94,10 +96,13 @@ class LearningCurve(Plotted):
         return _AXES[self.axis](candidate.spent)
 
 
+def _thinned(leaders: Sequence[T]) -> list[T]:
+    return [*leaders[: -1 : len(leaders) // _MOST_STAIRS + 1], *leaders[-1:]]
+
+
 def _staircase(best: list[Point], end: float) -> list[Point]:
     best = list(
         zip(itertools.accumulate((x for x, _ in best), max), (y for _, y in best), strict=True)
     )
-    best = [*best[: -1 : -(-len(best) // _MOST_DOTS)], best[-1]]
     ends = [*(x for x, _ in best[1:]), max(end, best[-1][0])]
     return [point for (x, y), to in zip(best, ends, strict=True) for point in ((x, y), (to, y))]

@@ -5,7 +5,7 @@ from textual.geometry import Size
 from textual.timer import Timer
 from textual.widget import Widget
 
-_AFTER_NEWS_SECONDS, _AFTER_A_KEY_SECONDS = 1.0, 0.25
+_AFTER_NEWS_SECONDS, _AFTER_A_KEY_SECONDS = 2.0, 0.3
 
 
 class Plotted(Widget, can_focus=True):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from rich.style import Style
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
@@ -45,6 +46,7 @@ class Rows(ScrollView, can_focus=True):
         self.border_title = title
         self.cursor_key: str | None = None
         self._cursor = 0
+        self._drawn: dict[tuple[int, int, str], Strip] = {}
 
     def count(self) -> int:
         raise NotImplementedError
@@ -66,6 +68,7 @@ class Rows(ScrollView, can_focus=True):
         return self.key_at(self._cursor) if self.count() else None
 
     def rows_changed(self) -> None:
+        self._drawn.clear()
         was_on_screen = 0 <= self._cursor - self.scroll_offset.y < self._page
         found = self.index_of(self.cursor_key) if self.cursor_key else None
         self._cursor = max(0, min(self._cursor if found is None else found, self.count() - 1))
@@ -109,20 +112,25 @@ class Rows(ScrollView, can_focus=True):
         index = self.scroll_offset.y + y - self.has_heading
         if not self.count():
             lines = Text(self.empty, "dim").wrap(self.app.console, max(width, 1))
-            line = lines[y] if y < len(lines) else Text()
+            strip = self._strip(lines[y] if y < len(lines) else Text(), width)
         elif self.has_heading and y == 0:
-            line, style = self.heading(width), self.get_component_rich_style("rows--heading")
-        elif index < self.count():
-            line = self.draw(index, width, palette(self.app))
+            strip = self._strip(self.heading(width), width)
+            style = self.get_component_rich_style("rows--heading")
+        elif index >= self.count():
+            strip = Strip.blank(width)
+        else:
+            if (look := (index, width, self.app.theme)) not in self._drawn:
+                self._drawn[look] = self._strip(self.draw(index, width, palette(self.app)), width)
+            strip = self._drawn[look]
             if index == self._cursor:
                 style = self.get_component_rich_style("rows--cursor")
-                if self.app.no_color:
-                    line.stylize("reverse")
-        else:
-            line = Text()
+                style += Style(reverse=True) if self.app.no_color else None
+        return strip.apply_style(style)
+
+    def _strip(self, line: Text, width: int) -> Strip:
         line = Text.assemble(line)  # So that its own style becomes a span, and is drawn.
         line.truncate(width, overflow="ellipsis", pad=True)
-        return Strip(line.render(self.app.console)).apply_style(style)
+        return Strip(line.render(self.app.console))
 
     @property
     def _page(self) -> int:

@@ -1,7 +1,7 @@
 """What the screens share: help, the palette, a filter, and control of a run."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from textual.binding import Binding
@@ -55,6 +55,10 @@ class BaseScreen(Screen[None]):
                 and self.check_action(binding.action, ())
             ):
                 yield binding
+
+    def redraw_with_theme(self, redraw: Callable[[], object]) -> None:
+        """For text that holds the theme's colours."""
+        self.app.theme_changed_signal.subscribe(self, lambda _: self.call_later(redraw))
 
     def action_help(self) -> None:
         keys = {b.key_display or _KEY_NAMES.get(b.key, b.key): b.tooltip for b in self.actions()}

@@ -53,6 +53,7 @@ class DetailScreen(CandidateScreen):
         super().__init__()
         self.reader, self._store = reader, reader.store
         self._state, self._candidate = reader.state, candidate
+        self._shown = _PAGES[0 if candidate.code else -1]
 
     @property
     def candidate(self) -> Candidate:
@@ -72,18 +73,20 @@ class DetailScreen(CandidateScreen):
         )
         about = one_line(candidate.error or candidate.description, colours.muted, 600)
         yield Static(Text("\n").join(filter(None, [title, about])), id="heading")
-        tabs = Tabs(
-            *(Tab(name, id=name) for name in _PAGES), active=_PAGES[0 if candidate.code else -1]
-        )
+        tabs = Tabs(*(Tab(name, id=name) for name in _PAGES), active=self._shown)
         tabs.can_focus = False
         yield tabs
         yield VerticalScroll(Static(id="content"), id="page")
         yield Footer(compact=True, show_command_palette=False)
 
+    def on_mount(self) -> None:
+        self.redraw_with_theme(self.recompose)
+
     async def on_tabs_tab_activated(self, activated: Tabs.TabActivated) -> None:
+        self._shown = str(activated.tab.id)
         with self.errors_shown():
-            self.query_one("#content", Static).update(await self._page(str(activated.tab.id)))
-        self.query_one("#page").scroll_home(animate=False)
+            self.query_one("#content", Static).update(await self._page(self._shown))
+        self.query_one("#page").focus().scroll_home(animate=False)
 
     def action_turn(self, step: int) -> None:
         self.action_page(_PAGES[(_PAGES.index(self.query_one(Tabs).active) + step) % len(_PAGES)])

@@ -87,14 +87,14 @@ class NewRunScreen(BaseScreen):
     def on_mount(self) -> None:
         self._show("run")
         self._look_around()
+        self.redraw_with_theme(self._changed)
 
     @work
     async def _look_around(self) -> None:
         lines = []
         async for name, level, words, _ in doctor.glance():
-            colours = palette(self.app)
-            mark = ("✓ ", colours.good) if level == "ok" else ("! ", colours.warn)
-            lines.append(Text.assemble(mark, f"{name:<8}", one_line(words, colours.muted)))
+            mark = "✓" if level == "ok" else "!"
+            lines.append(Text.assemble(f"{mark} {name:<8}", one_line(words, "dim")))
             self._found.update(Text("\n").join(lines))
 
     def on_tabs_tab_activated(self, activated: Tabs.TabActivated) -> None:

@@ -200,6 +200,7 @@ class PickerScreen(BaseScreen):
     def action_mark(self) -> None:
         if current := self._current:
             self._rows.marked ^= {current.folder}
+            self._rows.rows_changed()
             self._rows.action_move(1)
 
     def action_compare(self) -> None:

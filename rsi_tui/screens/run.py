@@ -1,6 +1,7 @@
 """A run, live: it follows the log, and steers through the inbox."""
 
 import asyncio
+import functools
 import gc
 import itertools
 import time
@@ -34,9 +35,9 @@ from rsi_tui.screens.detail import DetailScreen
 from rsi_tui.screens.dialogs import Ask, Confirm
 from rsi_tui.text import safe
 
-_TICKS_A_SECOND = 4
-_PATIENCE_SECONDS = 0.1
-_SECONDS_A_GLIMPSE = 1.0
+_TICKS_A_SECOND = 2
+_LONG_LOG, _SECONDS_A_GLIMPSE = 5000, 1.0
+_LULL_SECONDS = 0.03
 _PANES = ("leaderboard", "family", "curve", "activity")
 
 
@@ -117,13 +118,14 @@ class RunScreen(CandidateScreen):
 
     async def _read_so_far(self, reader: Reader) -> None:
         """A long log is shown while it is read."""
-        length, due = await reader.store.length(), time.monotonic() + _PATIENCE_SECONDS
+        length, due = await reader.store.length(), 0.0
         async for _ in reader.catching_up(self._note):
             gc.freeze()  # A state only grows, and each look through it would stall a key.
-            if time.monotonic() > due and self._waiting.is_attached:
+            if length > _LONG_LOG and time.monotonic() > due and self._waiting.is_attached:
                 await self._lay_out(reader)
                 self._status.share_read = reader.state.seq / length
                 self._update(reader)
+                await self.wait_for_refresh()
                 due = time.monotonic() + _SECONDS_A_GLIMPSE
         if self._waiting.is_attached:
             await self._lay_out(reader)
@@ -200,9 +202,13 @@ class RunScreen(CandidateScreen):
         id = message.key.partition("@")[0]
         if self.reader and id and (self.reader.state.study or id in self.reader.state.candidates):
             self._has_chosen = True
-            for pane in (self._board, self._family, self._curve):
-                if not pane.has_focus:
-                    pane.select(id)
+            # The pane that has the key is drawn first.
+            self.set_timer(_LULL_SECONDS, functools.partial(self._select_elsewhere, id))
+
+    def _select_elsewhere(self, id: str) -> None:
+        for pane in (self._board, self._family, self._curve):
+            if not pane.has_focus:
+                pane.select(id)
 
     def on_rows_opened(self, message: Rows.Opened) -> None:
         id = message.key.partition("@")[0]

@@ -40,6 +40,9 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
         await shown(app, "def weights")
         await pilot.press("2")
         await shown(app, f"+++ {chosen}")
+        app.theme = "textual-light"
+        await pilot.pause(0.3)
+        await shown(app, f"+++ {chosen}")
         await pilot.press("w", "escape", "slash", *"start", "enter")
         assert Path(f"{state.id}-{chosen}.py").read_text() == state.candidates[chosen].code
         assert app.screen.query_one("#leaderboard").count() == 1

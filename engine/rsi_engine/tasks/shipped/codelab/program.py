@@ -1,5 +1,6 @@
 """Runs CodeLab's own programs, and times them where they run: a pipe would hide the fast ones."""
 
+import random
 import statistics
 from time import perf_counter
 
@@ -15,10 +16,13 @@ def measure(job, arguments, repeats, interleaved):
             functions[number] = names[job]
         except Exception as error:
             print(f"program {number}: {error!r}")
-    turns = [*functions] * repeats
+    turns = sorted([*functions] * repeats)
+    if interleaved:  # In no fixed order, since whatever follows a large program finds a cold cache.
+        random.Random(0).shuffle(turns)
     seconds = {number: [] for number in functions}
-    for number in turns if interleaved else sorted(turns):
+    for number in turns:
         began = perf_counter()
         functions[number](*arguments)
         seconds[number].append(perf_counter() - began)
-    return answers, {number: statistics.median(each) for number, each in seconds.items()}
+    typical = min if interleaved else statistics.median  # Other work only ever adds time.
+    return answers, {number: typical(each) for number, each in seconds.items()}
