@@ -22,7 +22,9 @@ class Listed(NamedTuple):
 def listed(folder: RunFolder) -> Listed:
     is_live = folder.is_live()
     try:
-        summary = msgspec.json.decode(stored_summary(folder.database), type=Summary)
+        summary = msgspec.json.decode(
+            stored_summary(folder.database, is_live=is_live), type=Summary
+        )
     except (StoreError, msgspec.MsgspecError) as error:
         status = "newer" if isinstance(error, NewerFormat) else "damaged"
         return Listed(folder, Summary(id=folder.path.name, status=status, reason=str(error)))

@@ -101,8 +101,8 @@ class RunScreen(CandidateScreen):
                 # The panes go before this worker is cancelled.
                 while self._waiting.is_attached:
                     if has_news or reader.status != status:
-                        self._update(reader)
-                    if reader.status != status:
+                        await self._update(reader)
+                    if reader.status != status and self.is_attached:
                         status = reader.status
                         self._on_status(reader)
                     if reader.is_live and next(ticks) % _TICKS_A_SECOND == 0:
@@ -124,7 +124,7 @@ class RunScreen(CandidateScreen):
             if length > _LONG_LOG and time.monotonic() > due and self._waiting.is_attached:
                 await self._lay_out(reader)
                 self._status.share_read = reader.state.seq / length
-                self._update(reader)
+                await self._update(reader)
                 await self.wait_for_refresh()
                 due = time.monotonic() + _SECONDS_A_GLIMPSE
         if self._waiting.is_attached:
@@ -164,13 +164,17 @@ class RunScreen(CandidateScreen):
         self.reader = reader
         self.call_later(self.action_pane, self._pane)
 
-    def _update(self, reader: Reader) -> None:
-        for pane in (self._board, self._family, self._curve, self._activity):
-            pane.update()
+    async def _update(self, reader: Reader) -> None:
+        """A pane at a time, so that a key never waits for all of them to be drawn."""
         self._status.refresh()
-        if not self._has_chosen and (best := reader.state.best) and not reader.state.study:
-            self._board.select(best.id)
-            self._family.select(best.id)
+        for pane in (self._board, self._family, self._activity, self._curve):
+            if not pane.is_attached:
+                return
+            pane.update()
+            best = None if self._has_chosen or reader.state.study else reader.state.best
+            if best and pane in (self._board, self._family):
+                pane.select(best.id)
+            await asyncio.sleep(_LULL_SECONDS)
 
     def _on_status(self, reader: Reader) -> None:
         self.refresh_bindings()
