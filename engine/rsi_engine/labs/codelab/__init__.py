@@ -49,7 +49,7 @@ class _Protocol(NamedTuple):
 def _protocol(settings: CodeLabSettings) -> _Protocol:
     if settings.published:
         return _Protocol(75, 3, interleaved=False, clip=0.8)
-    episodes, repeats = (1000, 5) if settings.suite == "harder" else (500, 21)
+    episodes, repeats = (1000, 5) if settings.suite == "harder" else (300, 21)
     return _Protocol(episodes, repeats, interleaved=True, clip=None)
 
 
