@@ -105,7 +105,7 @@ def stored_summary(path: Path, *, is_live: bool) -> str:
     is_at_rest = not is_live and not any(Path(f"{path}-{n}").exists() for n in ("wal", "journal"))
     # At rest it needs no locks, and so none of the files that take most of the time to make.
     address = f"{path.absolute().as_uri()}?{'immutable=1' if is_at_rest else _read_mode(path)}"
-    with _explained(path), contextlib.closing(sqlite3.connect(address, 30, uri=True)) as db:
+    with _explained(path), contextlib.closing(sqlite3.connect(address, timeout=30, uri=True)) as db:
         _check_stamp(path, *db.execute(_STAMP).fetchone())
         if row := db.execute("SELECT data FROM summary").fetchone():
             return str(row[0])
