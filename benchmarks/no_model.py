@@ -4,8 +4,8 @@ Each run is `rsi-tui run TASK --sandbox docker --minutes M --target T --seed S`,
 set. T is the goal, or just under it, since a run stops only once it is clear of T on fresh seeds.
 The figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds.
 
-TASKS and SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs. All of
-it can take two hours.
+TASKS and SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs, and
+OPTIONS gives more options, such as "controller=dqn". All of it can take two hours.
 """
 
 import asyncio
@@ -46,6 +46,7 @@ async def measure(task: str, row: Row, seed: str) -> tuple[float, int, float]:
         minutes=row.minutes,
         target=row.stop_at,
         seed=seed,
+        **dict(pair.split("=", 1) for pair in os.environ.get("OPTIONS", "").split()),
     )
     assert run.best and run.best.score is not None
     score = run.best.score if run.best.heldout is None else run.best.heldout

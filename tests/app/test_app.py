@@ -26,7 +26,8 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
     state = await inprocess.run(hill, proposals=30, concurrency=1)
     app = RsiApp(folder())
     async with app.run_test(size=WIDE) as pilot:
-        screen = await shown(app, "■ finished")
+        await shown(app, "■ finished")
+        screen = await shown(app, "Finished: ")
         for words in ("Leaderboard", "Family tree", "Learning curve", "Activity", "free operators"):
             assert words in screen
         assert screen.count(text.score(state.best.score)) >= 3

@@ -156,8 +156,8 @@ async def test_the_bandit_lab_gives_the_published_regrets_and_shows_them():
     }
     app = RsiApp(folder())
     async with app.run_test(size=(160, 48)) as pilot:
-        screen = await shown(app, "regret by pulls")
-        assert "152.03" in screen and "✓ held" in screen
+        for words in ("regret by pulls", "152.03", "✓ held"):
+            await shown(app, words)
         await pilot.press("x")
         await shown(app, "optimum 1, random 0.1")
 
