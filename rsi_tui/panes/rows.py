@@ -84,8 +84,10 @@ class Rows(ScrollView, can_focus=True):
 
     def on_resize(self) -> None:
         self._keep_cursor_in_view()
-        # A scroll from before the bar was shown has not moved it.
-        self.vertical_scrollbar.position = self.scroll_y
+
+    def watch_show_vertical_scrollbar(self) -> None:
+        """Textual moves the bar only while it is shown, so it missed any scroll before."""
+        self.call_after_refresh(lambda: setattr(self.vertical_scrollbar, "position", self.scroll_y))
 
     def action_move(self, step: int) -> None:
         if self.count():

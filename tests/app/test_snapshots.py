@@ -1,6 +1,7 @@
 """The main screens, as text. After a change that is meant: `SNAPSHOTS=update pytest THIS_FILE`."""
 
 import os
+import re
 import time
 from pathlib import Path
 
@@ -33,6 +34,11 @@ def _in_utc():
     time.tzset()
 
 
+def without_scrollbars(app):
+    """They are mostly colour, which text does not keep."""
+    return re.sub("[▁-▇](?= │)", " ", screen_text(app))
+
+
 async def found():
     yield doctor.Finding("Docker", "ok", "it answers")
 
@@ -59,5 +65,5 @@ async def test_it_looks_as_it_did(screen, size, monkeypatch):
         await shown(app, words)
         if os.environ.get("SNAPSHOTS") == "update":
             await pilot.pause(1.5)
-            path.write_text(screen_text(app))
-        await shown(app, path.read_text(), seconds=15)
+            path.write_text(without_scrollbars(app))
+        await shown(app, path.read_text(), seconds=15, read=without_scrollbars)

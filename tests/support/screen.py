@@ -9,10 +9,10 @@ def screen_text(app):
     return "\n".join(strip.text.rstrip() for strip in app.screen._compositor.render_strips())
 
 
-async def shown(app, words, seconds=60):
+async def shown(app, words, seconds=60, read=screen_text):
     try:
         async with asyncio.timeout(seconds):
-            while words not in screen_text(app):
+            while words not in read(app):
                 await asyncio.sleep(0.05)
     except TimeoutError:
         pytest.fail(f"{words!r} is not in:\n{screen_text(app)}")
