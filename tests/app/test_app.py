@@ -34,6 +34,7 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
         await pilot.press("j", "j", "j", "j", "j", "j")
         chosen = app.screen.query_one("#leaderboard").current
         assert chosen == sorted(state.scored, key=lambda each: -each.fitness)[6].id
+        await pilot.pause(0.3)  # The other panes follow after a lull.
         assert app.screen.query_one("#family").current == chosen
         await pilot.press("x")
         await shown(app, "by episodes")
