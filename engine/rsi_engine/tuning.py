@@ -45,10 +45,10 @@ class Style(NamedTuple):
         return self.floor / (1 + rounds / _COOLING_ROUNDS)
 
 
-# The first is steady and gets out of shallow traps. The second is quick, and seldom ends up twice
-# in the same place.
+# The first is steady and gets out of shallow traps. Its steps span an action's whole range, since
+# timid policies learn to keep still. The second is quick, and seldom ends up twice in one place.
 _EXPLORING = (
-    Style(True, 0.3, 3, groups=4, horizon=300, floor=1.0, mirrored=True, remeasures=True),
+    Style(True, 1.0, 3, groups=4, horizon=300, floor=1.0, mirrored=True, remeasures=True),
     Style(True, 0.3, 1.3, seeds=6, horizon=300, centred=False),
 )
 _POLISHING = (
