@@ -140,7 +140,7 @@ class Nursery:
             parents=[self._state.candidates[id] for id in candidate.order.parents],
             rng=stream(self._state, "breed", candidate.number),
             evaluate=self._evaluate_for_operator,
-            may_continue=self._has_budget,
+            may_continue=self._may_continue,
         )
         try:
             child = await FREE[candidate.order.operator](bench)
@@ -159,8 +159,10 @@ class Nursery:
         self._unlogged_episodes += sum(outcome.episodes for outcome in outcomes)
         return outcomes
 
-    def _has_budget(self) -> bool:
+    def _may_continue(self) -> bool:
         state = self._state
+        if state.paused:  # The clock has stopped, so a long burst would be work for free.
+            return False
         shares = shares_used(state.budget, state.used(time.time()))
         episodes = state.total.episodes + self._unlogged_episodes
         has_episodes = state.budget.episodes is None or episodes < state.budget.episodes

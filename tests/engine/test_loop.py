@@ -137,6 +137,24 @@ async def test_a_paused_run_proposes_nothing_until_it_goes_on(hill):
     assert before and after and not paused
 
 
+async def test_a_pause_ends_a_burst_of_tuning_with_its_round(hill, monkeypatch):
+    whole = await run(hill, "whole", proposals=1, operators="tune", concurrency=1)
+    folder = await inprocess.create(hill, proposals=1, operators="tune", concurrency=1)
+    evaluate = inprocess.FakeSandbox.evaluate
+
+    async def paused_in_the_first_round(self, programs, *rest):
+        if len(programs) > 1 and not count("run", "steered"):
+            inbox.send(folder, commands.Pause())
+            await until(lambda: count("run", "steered"))
+        return await evaluate(self, programs, *rest)
+
+    monkeypatch.setattr(inprocess.FakeSandbox, "evaluate", paused_in_the_first_round)
+    running = asyncio.create_task(inprocess.finish(folder))
+    await until(lambda: count("run", "scored") == 2)
+    inbox.send(folder, commands.Continue())
+    assert (await running).total.episodes < whole.total.episodes / 2
+
+
 @pytest.mark.parametrize("stops", [1, 2])
 async def test_a_stop_waits_for_paid_replies_unless_asked_twice(hill, server, stops):
     gate = threading.Event()

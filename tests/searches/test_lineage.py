@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine import events
+from rsi_engine import commands, events
 from rsi_engine.searches import Done, ids
 from rsi_engine.searches.lineage import bonus_weights
+from rsi_engine.spec import Budget
 from support import inprocess
 from support.board import Board
 
@@ -88,6 +89,10 @@ def test_batches_alternate_and_the_run_ends_when_every_family_stagnates():
     assert kinds == ["found", "refine", "pivot", "refine"]
     assert [d.kind for d in board.state.decisions[-2:]] == ["stagnation"] * 2
     assert "stagnated" in board.ask().reason
+
+    board.log(events.Steered(id="more", command=commands.Extend(Budget(minutes=1))))
+    assert [d.kind for d in board.decide()] == ["round"]
+    assert board.ask().group == "family 1"
 
 
 def test_a_family_does_not_stagnate_before_it_has_pivoted():

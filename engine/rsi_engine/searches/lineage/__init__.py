@@ -7,7 +7,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from rsi_engine import events
+from rsi_engine import commands, events
 from rsi_engine.options import About
 from rsi_engine.records import START, Candidate, ranked
 from rsi_engine.searches import (
@@ -169,6 +169,17 @@ class Lineage(Search[LineageSettings]):
         kept = math.ceil(round(len(living) * (1 - self.settings.cull_percent / 100), 6))
         text = f"Culled {len(living) - kept} of {len(living)} programs."
         return events.Decided(kind="cull", text=text, candidates=ids(living[kept:]))
+
+    def tell(self, event: events.Event, state: State) -> None:
+        super().tell(event, state)
+        if isinstance(event, events.Steered) and isinstance(event.command, commands.Extend):
+            self._revive()
+
+    def _revive(self) -> None:
+        """More budget for a search that has ended gives each stagnant family its patience back."""
+        if not any(family.is_active for family in self.families.values()):
+            for family in self.families.values():
+                family.is_active, family.stale = bool(family.members), []
 
     def on_asked(self, candidate: Candidate) -> None:
         if group := candidate.order.group:
