@@ -19,6 +19,12 @@ from rsi_engine.learning.session import Outcome, Saved
 from rsi_engine.runs import write_file
 
 SCORE, CAP = "score", 200
+Span = tuple[float, float]
+"""The shares of the whole lab that are done when a stage begins and ends."""
+
+
+def share_of(span: Span, share_of_stage: float) -> float:
+    return span[0] + share_of_stage * (span[1] - span[0])
 
 
 class Quick:

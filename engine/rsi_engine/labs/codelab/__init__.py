@@ -12,7 +12,7 @@ import numpy as np
 from rsi_engine import events
 from rsi_engine.errors import RunError
 from rsi_engine.events import Event
-from rsi_engine.labs import Quick
+from rsi_engine.labs import Quick, Span, share_of
 from rsi_engine.labs.codelab import report
 from rsi_engine.labs.codelab.programs import every_program, libraries
 from rsi_engine.labs.codelab.suites import SUITES, Workload
@@ -37,6 +37,7 @@ _FACTORIAL = {
 }
 _EPSILONS, _POINTS = (0.42, 0.08), 25
 _CHART = "speed-up in training"
+_CALIBRATION, _TRAINING, _HELDOUT = (0.0, 0.25), (0.25, 0.7), (0.7, 1.0)
 
 
 class _Protocol(NamedTuple):
@@ -92,7 +93,7 @@ class _Training:
                 trainer.play_episode(float(np.interp(share, (0, 1), _EPSILONS)))
             gains, _ = world.play(lambda seen, _: greedy(trainer.frozen(), seen), self._count)
             speed_ups = np.exp(gains.mean(1)).reshape(len(self._arms), -1)
-            done = trainer.episodes / self._episodes
+            done = share_of(_TRAINING, trainer.episodes / self._episodes)
             yield [
                 event
                 for arm, values in zip(self._arms, speed_ups, strict=True)
@@ -107,7 +108,9 @@ def run(session: Session, seeds: Sequence[int], settings: CodeLabSettings) -> No
     suite, protocol = SUITES[settings.suite], _protocol(settings)
     arms = _FACTORIAL if settings.factorial else _ARMS
 
-    def timed(name: str, workloads: list[Workload], *, with_libraries: bool) -> np.ndarray:
+    def timed(
+        name: str, workloads: list[Workload], span: Span, *, with_libraries: bool
+    ) -> np.ndarray:
         def sources(job: str) -> list[str]:
             ours = [program.source(job) for program in every_program(suite.kernels)]
             return [*ours, *libraries(job).values()] if with_libraries else ours
@@ -121,6 +124,7 @@ def run(session: Session, seeds: Sequence[int], settings: CodeLabSettings) -> No
                     settings.sandbox,
                     protocol.repeats,
                     interleaved=protocol.interleaved,
+                    span=span,
                 ),
             )
         )
@@ -128,12 +132,12 @@ def run(session: Session, seeds: Sequence[int], settings: CodeLabSettings) -> No
             raise RunError("The starting program is wrong, so no speed-up has a meaning.")
         return seconds
 
-    calibration = timed("calibration", suite.training, with_libraries=False)
+    calibration = timed("calibration", suite.training, _CALIBRATION, with_libraries=False)
     training = EditWorld(suite, suite.training, calibration, protocol.clip)
     weights = session.stage(
         "training", lambda: _Training(session, training, arms, seeds, protocol.episodes)
     )
-    measured = timed("held-out", suite.heldout, with_libraries=True)
+    measured = timed("held-out", suite.heldout, _HELDOUT, with_libraries=True)
     heldout = EditWorld(suite, suite.heldout, measured)
 
     gains, edits = heldout.play(lambda seen, _: greedy(weights, seen), len(arms) * len(seeds))

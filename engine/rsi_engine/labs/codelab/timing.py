@@ -11,6 +11,7 @@ import numpy as np
 from rsi_engine import events
 from rsi_engine.errors import RunError
 from rsi_engine.events import Event
+from rsi_engine.labs import Span, share_of
 from rsi_engine.labs.codelab.suites import Workload
 from rsi_engine.learning.session import Outcome, Saved
 from rsi_engine.sandboxes import open_sandbox
@@ -31,9 +32,10 @@ class Timing:
         repeats: int,
         *,
         interleaved: bool,
+        span: Span = (0.0, 1.0),
     ) -> None:
         """`sources` gives the programs for a job."""
-        self._workloads, self._sources = workloads, sources
+        self._workloads, self._sources, self._span = workloads, sources, span
         plan = {"workloads": workloads, "repeats": repeats, "interleaved": interleaved}
         self._files = {
             "evaluate.py": (SHIPPED / "codelab/evaluate.py").read_bytes(),
@@ -70,7 +72,8 @@ class Timing:
                     self._seconds[number] = times
                     exact = f"{len(outcome.metrics)} of {len(sources)} are exact"
                     notices.append(f"Timed {workload.name} ({sandbox.report.backend}): {exact}.")
-                    yield [events.Noticed(text=text) for text in notices]
+                    done = share_of(self._span, (number + 1) / len(self._workloads))
+                    yield [events.Noticed(text=text, done=done) for text in notices]
                     notices.clear()
             finally:
                 runner.run(opening.__aexit__(None, None, None))

@@ -15,7 +15,7 @@ from rsi_engine.control import arena, learned, puzzles
 from rsi_engine.control.arena import Bout
 from rsi_engine.control.learned import Weights
 from rsi_engine.events import Event
-from rsi_engine.labs import Quick, save_report
+from rsi_engine.labs import Quick, Span, save_report, share_of
 from rsi_engine.labs.controller import training
 from rsi_engine.labs.controller.bouts import Bouts
 from rsi_engine.learning.envs import Array
@@ -28,8 +28,6 @@ from rsi_engine.tables import write_csv
 TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 * 10**6 + 8)
 _RIVALS, _SINGLES = ("mix", "uniform", "bandit"), ("tune", "mutate")
 _CHART = "share of the best gain"
-Span = tuple[float, float]
-"""The shares of the whole lab that are done when a stage begins and ends."""
 
 
 def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) -> None:
@@ -102,7 +100,7 @@ def _tournament(
 def _progress(name: str, bouts: Sequence[Bout], span: Span) -> Callable[[int], list[Event]]:
     def tell(count: int) -> list[Event]:
         text, share = f"Played {count} of {len(bouts)} {name} searches.", count / len(bouts)
-        notice = events.Noticed(text=text, done=span[0] + share * (span[1] - span[0]))
+        notice = events.Noticed(text=text, done=share_of(span, share))
         return [notice] if count % max(len(bouts) // 20, 1) == 0 else []
 
     return tell
