@@ -34,6 +34,8 @@ class Option:
     type: Any
     default: Any
     about: About
+    owners: str = ""
+    """For help: which searches, algorithms or labs have it, and their defaults."""
 
     @property
     def key(self) -> str:

@@ -38,7 +38,7 @@ class Files(msgspec.Struct, frozen=True, kw_only=True):
     ] = None
     config: Annotated[
         str | None,
-        About("The options above, as TOML, YAML or JSON; or another tool's config.", "FILE"),
+        About("Any of these options, as TOML, YAML or JSON; or another tool's config.", "FILE"),
     ] = None
 
 

@@ -99,7 +99,8 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     """How candidates are scored. A default of None is filled in from the task or the machine."""
 
     seeds: Annotated[
-        Seeds | None, About("Seeds that every score uses. Default: 0-31.", "SEEDS", parse_seeds)
+        Seeds | None,
+        About("Seeds that every score uses. Default: the task's, or 0-31.", "SEEDS", parse_seeds),
     ] = None
     heldout_seeds: Annotated[
         Seeds | None,
@@ -160,7 +161,7 @@ class Models(Struct, frozen=True, kw_only=True):
     ] = ()
     max_tokens: Annotated[Count, About("The longest reply, reasoning included.", "N")] = 16_000
     temperature: Annotated[
-        Annotated[float, Meta(ge=0, le=2)] | None, About("Sent only if given.", "T")
+        Annotated[float, Meta(ge=0, le=2)] | None, About("For sampling. Sent only if given.", "T")
     ] = None
     model_timeout: Annotated[Seconds, About("Time for one reply.", "SECONDS")] = 900.0
     outage_timeout: Annotated[

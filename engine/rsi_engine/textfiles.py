@@ -12,7 +12,6 @@ MAX_TEXT_BYTES = 1_000_000
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    """Any of UTF-8, UTF-16 with a BOM, or Windows-1252; lines end in `\n` afterwards."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)

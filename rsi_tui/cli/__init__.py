@@ -36,6 +36,8 @@ _COMMANDS = {
     "init": "tasks.init",
     "doctor": "doctor.doctor",
 }
+_OPEN_THE_APP = ("run", "resume", "train", "lab")
+"""The others take --no-ui too, so that a script can always pass it."""
 
 
 class _Commands(click.Group):
@@ -52,7 +54,7 @@ class _Commands(click.Group):
         if cmd_name not in self.commands:
             module, _, name = _COMMANDS[cmd_name].partition(".")
             command = getattr(importlib.import_module(f"{__name__}.{module}"), name)
-            self.add_command(flags.no_ui(command))
+            self.add_command(flags.no_ui(hidden=cmd_name not in _OPEN_THE_APP)(command))
         return self.commands[cmd_name]
 
 
@@ -64,7 +66,7 @@ class _Commands(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="rsi-tui", message="%(prog)s %(version)s")
-@flags.no_ui
+@flags.no_ui()
 @click.pass_context
 def root(context: click.Context) -> None:
     """Improves programs by evolution, and lets you watch. With no command: the run picker."""

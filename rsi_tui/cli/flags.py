@@ -59,10 +59,9 @@ def merged(owners: Mapping[str, type[msgspec.Struct]]) -> list[Option]:
             has_default = not (option.default in (None, ()) or option.is_switch)
             sharing.setdefault(f": {_shown(option.default)}" * has_default, []).append(name)
         who = "; ".join(", ".join(names) + default for default, names in sharing.items())
-        about = dataclasses.replace(option.about, help=f"{option.about.help} [{who}]")
-        options.append(
-            dataclasses.replace(option, about=about, default=False if option.is_switch else None)
-        )
+        first = next(iter(own.values()))
+        default = False if first.is_switch else None
+        options.append(dataclasses.replace(first, default=default, owners=who))
     return options
 
 
@@ -84,7 +83,8 @@ def _flag(option: Option, title: str) -> Flag:
         help=about.help
         + (f" One of {', '.join(choices)}." if choices else "")
         + (f" Default: {_shown(option.default)}." if is_worth_saying else "")
-        + (" Repeatable." if about.repeatable else ""),
+        + (" Repeatable." if about.repeatable else "")
+        + (f" [{option.owners}]" if option.owners else ""),
         shell_complete=lambda _context, _flag, typed: [c for c in choices if c.startswith(typed)],
     )
     flag.section = title
@@ -96,13 +96,17 @@ def _note_no_ui(context: click.Context, _: click.Parameter, given: bool) -> None
         context.meta["no_ui"] = True
 
 
-no_ui = click.option(
-    "--no-ui",
-    is_flag=True,
-    expose_value=False,
-    callback=_note_no_ui,
-    help="Print lines instead of opening the app.",
-)
+def no_ui(*, hidden: bool = False) -> Callable[[F], F]:
+    return click.option(
+        "--no-ui",
+        is_flag=True,
+        expose_value=False,
+        hidden=hidden,
+        callback=_note_no_ui,
+        help="Print lines instead of opening the app.",
+    )
+
+
 out = click.option(
     "--out",
     type=click.Path(path_type=Path),

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from rsi_engine.evaluation import Score, evaluate_plan
 from rsi_engine.listing import find_run
-from rsi_engine.options import options_of
+from rsi_engine.options import Option, options_of
 from rsi_engine.plan import Files, make_plan
 from rsi_engine.reading import read_state
 from rsi_engine.replay import replay_best
@@ -19,7 +19,14 @@ from rsi_tui.cli import flags
 _SEEDS_SHOWN = 12
 
 
-@flags.section("Scoring", options_of(Evaluation))
+def _for_eval(option: Option) -> Option:
+    if option.key != "heldout_seeds":
+        return option
+    about = dataclasses.replace(option.about, help="More seeds, scored apart. Default: none.")
+    return dataclasses.replace(option, about=about)
+
+
+@flags.section("Scoring", [*map(_for_eval, options_of(Evaluation))])
 @flags.section("Files", [o for o in options_of(Files) if o.name in ("data", "config")])
 @click.command("eval", cls=flags.Sectioned)
 @click.argument("task")
@@ -27,10 +34,7 @@ _SEEDS_SHOWN = 12
 @flags.as_json
 @flags.awaited
 async def eval_(task: str, as_json: bool, **options: Any) -> int:
-    """Score one PROGRAM in the sandbox. Default: the task's starting program.
-
-    Held-out seeds are played only if you name them.
-    """
+    """Score one PROGRAM in the sandbox. Default: the task's starting program."""
     plan = make_plan(
         task, options | {"heldout_seeds": options["heldout_seeds"] or "none"}, with_models=False
     )
@@ -66,9 +70,8 @@ def _in_words(result: Score, *, has_heldout: bool) -> Text:
     "--top",
     type=click.IntRange(1, 100),
     default=3,
-    show_default=True,
     metavar="N",
-    help="How many of the best.",
+    help="How many of the best. Default: 3.",
 )
 @flags.as_json
 @flags.awaited

@@ -12,7 +12,7 @@ from rsi_engine.spec import Evaluation
 from rsi_tui.cli import flags
 from rsi_tui.cli.running import begin
 
-_LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<11}{about}" for name, about in LABS.items())
+_LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in LABS.items())
 
 
 @flags.section("Learners", [*options_of(Training), *options_of(Study)])

@@ -1,6 +1,7 @@
 """What can be done with a candidate, on the run's screen and on its own: breed, edit, watch."""
 
 import contextlib
+import functools
 import itertools
 import os
 import shlex
@@ -41,18 +42,15 @@ class CandidateScreen(BaseScreen):
             return True
         if self.reader is None:
             return False
-        state = self.reader.state
-        return (
-            replay.can_be_seen(state.task, self._task_files())
-            if action == "view"
-            else not state.study
-        )
+        return self._can_be_seen if action == "view" else not self.reader.state.study
 
-    def _task_files(self) -> dict[str, bytes]:
+    @functools.cached_property
+    def _can_be_seen(self) -> bool:
         assert self.reader
+        files = {}
         with contextlib.suppress(OSError):
-            return {"evaluate.py": (self.reader.folder.task / "evaluate.py").read_bytes()}
-        return {}
+            files["evaluate.py"] = (self.reader.folder.task / "evaluate.py").read_bytes()
+        return replay.can_be_seen(self.reader.state.task, files)
 
     def _chosen(self) -> tuple[Reader, Candidate]:
         if self.reader is None or (candidate := self.candidate) is None or candidate.code is None:

@@ -37,7 +37,9 @@ class Study(Struct, frozen=True, kw_only=True):
     kind: Literal["train", "lab"]
     name: str
     """The algorithm's, or the lab's."""
-    seeds: Annotated[Seeds, About("One learner for each.", "SEEDS", parse_seeds)] = ()
+    seeds: Annotated[
+        Seeds, About("One learner for each. Default: 0-7, or the lab's own.", "SEEDS", parse_seeds)
+    ] = ()
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], About("Where updates run.")] = "auto"
     threads: Annotated[Slots, About("CPU threads. More help only wide networks.", "N")] = 1
     settings: dict[str, Any] = {}

@@ -40,7 +40,9 @@ class AlphaSettings(Struct, frozen=True, kw_only=True):
     islands: Annotated[Slots, About("Populations that evolve apart.", "N")] = 4
     exploration: Annotated[
         Share | None,
-        About("How often a parent is drawn uniformly. Default: 0.2; 0.3 in paper.", "P"),
+        About(
+            "How often a parent is drawn uniformly. In alphaevolve, 0.3 for paper, else 0.2.", "P"
+        ),
     ] = None
     inspirations: Annotated[Size, About("Other programs, drawn at random, in a prompt.", "N")] = 3
     migration_interval: Annotated[
