@@ -5,7 +5,7 @@ set. T is the goal, or just under it, since a run stops only once it is clear of
 The figure is the held-out mean, on seeds 1000-1099, and the median over the search seeds.
 
 TASKS and SEEDS, as lists with commas, pick rows and seeds. KEEP names a folder for the runs, and
-OPTIONS gives more options, such as "controller=dqn". All of it can take two hours.
+OPTIONS gives more options, such as "controller=dqn". All of it takes an hour, or three at most.
 """
 
 import asyncio
