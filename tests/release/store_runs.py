@@ -1,4 +1,7 @@
-"""Stores a small run of each kind, for a new format: `PYTHONPATH=tests python THIS_FILE`."""
+"""Stores a small run of each kind that the current format has no archive of yet.
+
+Run it before a release: `PYTHONPATH=tests python tests/release/store_runs.py [NAME ...]`.
+"""
 
 import contextlib
 import json
@@ -9,84 +12,118 @@ import zipfile
 from pathlib import Path
 
 from rsi_engine.store import FORMAT_VERSION
-from support.cli import count, query, rsi, show, spawn, wait_for
-from support.inprocess import climber, write_hill
-from support.model_server import ModelServer
+from support.cli import count, query, rsi, show, spawn, wait_for, write
+from support.inprocess import HILL, climber, write_hill
+from support.model_server import ModelServer, fenced
 from support.stored import ARCHIVES
 
-ONE_JOB = ["--concurrency", 1, "--generation-concurrency", 1]
+ONE_JOB = "--concurrency 1 --generation-concurrency 1"
+SHORT = "--heldout-seeds 1000-1009 --max-steps 100"
+TINY = f"--hidden 8 --seeds 0-1 --steps 6000 --device cpu {SHORT}"
+SEARCHES = {
+    "learned": f"MountainCarContinuous-v0 --seeds 0-7 {SHORT} --controller dqn --proposals 2 --operators tune,mutate",
+    "policy": f"CartPole-v1 --seeds 0-7 {SHORT} --proposals 14",
+    "blackjack": "blackjack --seeds 0-1 --heldout-seeds 1000-1001 --max-steps 40 --operators mutate --proposals 4",
+    "bitcoin": "bitcoin --max-steps 40 --operators mutate --proposals 4",
+    "alphaevolve": "hill --search alphaevolve --proposals 25",
+    "shinka": "hill --search shinka --proposals 25",
+    "lineage": "hill --search lineage --proposals 25",
+    "sample": "hill --search sample --proposals 25",
+    "cull": "hill --search lineage --families 2 --batch-size 3 --cull-percent 50 --proposals 14",
+    "reseed": "hill --search alphaevolve --variant original --migration-interval 4 --proposals 14",
+    "openevolve": "external --proposals 3",
+}
+# Each is stopped once it has logged this many points of its curves, so that it has a checkpoint.
+STOPPED_STUDIES = {
+    "training": (f"train CartPole-v1 --buffer 300 {TINY}", 12),
+    "ppo": (f"train CartPole-v1 --algo ppo {TINY} --steps 40000", 12),
+    "reinforce": ("lab reinforce --seeds 0-1 --device cpu", 170),
+}
+# A user's template that reads every attribute that the release gave to templates.
+TEMPLATE = Path(__file__).with_name("edit.md")
 
 
-def keep(name):
+def store(name):
+    if name in SEARCHES:
+        rsi("run", *f"{SEARCHES[name]} {ONE_JOB} --out {name}".split())
+    elif name in STOPPED_STUDIES:
+        command, points = STOPPED_STUDIES[name]
+        viewer = spawn(*command.split(), "--out", name)
+        wait_for(lambda: count(name, "observed") > points, 600)
+        rsi("stop", name)
+        viewer.communicate()
+    else:
+        OTHERS[name]()
+
+
+def with_model(name, script, flags):
+    with ModelServer() as server:
+        server.script = script
+        rsi("run", *f"{flags} {ONE_JOB} --out {name}".split(), *server.flags)
+
+
+def killed_after_a_reply():
+    flags = "hill --price 3,15 --population 8 --elites 3 --proposals 40"
+    with_model("model", climber(seed=0), flags)
+    last_reply = "SELECT max(seq) FROM events WHERE type = 'replied'"
+    query("model", f"DELETE FROM events WHERE seq > ({last_reply})")
+    running = "json_set(data, '$.status', 'running', '$.reason', null)"
+    query("model", f"UPDATE summary SET data = {running}")
+
+
+def own_prompts():
+    write("templates", edit_md=TEMPLATE.read_text())
+    with_model(
+        "prompts", climber(seed=0), "hill --prompts templates --operators edit --proposals 3"
+    )
+
+
+def tie_won_by_the_shorter_program():
+    script = [fenced(HILL.format(", ".join(["3.0"] * 8)) + f"x = {'1' * n}") for n in (9, 3, 6)]
+    with_model("tie", script, "hill --seeds 0-99 --heldout-seeds 1000-1001 --proposals 4")
+
+
+def codelab():
+    rsi("lab", "codelab", "--published", "--seeds", "0-1", "--device", "cpu", "--out", "codelab")
+
+
+OTHERS = {
+    "model": killed_after_a_reply,
+    "prompts": own_prompts,
+    "tie": tie_won_by_the_shorter_program,
+    "codelab": codelab,
+}
+
+
+def archive(name, path):
     query(name, "VACUUM")
     shown = show(name)
     del shown["path"]
     if shown["best"]:
         del shown["best"]["path"]
     Path(name, "shown.json").write_text(json.dumps(shown))
-    with zipfile.ZipFile(PLACE / f"{name}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
-        for path in sorted(Path(name).rglob("[!.]*")):
-            if path.name not in ("run.log", "engine.lock") and path.suffix not in (".png", ".pyc"):
-                archive.write(path, path.relative_to(name))
+    with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as zipped:
+        for file in sorted(Path(name).rglob("[!.]*")):
+            if file.name not in ("run.log", "engine.lock") and file.suffix not in (".png", ".pyc"):
+                zipped.write(file, file.relative_to(name))
 
 
 def main():
-    small = ["--seeds", "0-7", "--heldout-seeds", "1000-1009", "--max-steps", 100]
-    rsi(
-        "run",
-        "MountainCarContinuous-v0",
-        *small,
-        *ONE_JOB,
-        "--controller",
-        "dqn",
-        "--proposals",
-        2,
-        "--operators",
-        "tune,mutate",
-        "--out",
-        "learned",
-    )
-    rsi("run", "CartPole-v1", *small, *ONE_JOB, "--proposals", 14, "--out", "policy")
-    hill = write_hill()
-    for search in ("alphaevolve", "shinka", "lineage", "sample"):
-        rsi("run", hill, "--search", search, *ONE_JOB, "--proposals", 25, "--out", search)
-    with ModelServer() as server:
-        server.script = climber(seed=0)
-        flags = ["--price", "3,15", "--population", 8, "--elites", 3, "--proposals", 40]
-        rsi("run", hill, *server.flags, *flags, *ONE_JOB, "--out", "model")
-    # As if its engine had been killed just after paying for a reply.
-    query(
-        "model",
-        "DELETE FROM events WHERE seq > (SELECT max(seq) FROM events WHERE type = 'replied')",
-    )
-    query(
-        "model", "UPDATE summary SET data = json_set(data, '$.status', 'running', '$.reason', null)"
-    )
-    learners = [
-        "--hidden",
-        "8",
-        "--seeds",
-        "0-1",
-        "--buffer",
-        300,
-        "--steps",
-        6000,
-        "--device",
-        "cpu",
-    ]
-    viewer = spawn("train", "CartPole-v1", *learners, *small[2:], "--out", "training")
-    wait_for(lambda: count("training", "observed") > 12)
-    rsi("stop", "training")
-    viewer.wait()
-    rsi("lab", "codelab", "--published", "--seeds", "0-1", "--device", "cpu", "--out", "codelab")
-    for path in Path().glob("*/events.db"):
-        keep(path.parent.name)
+    folder = ARCHIVES / str(FORMAT_VERSION)
+    folder.mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["XDG_STATE_HOME"] = scratch
+        write_hill()
+        write(
+            "external",
+            initial_program_py="def guess():\n    return 0.6\n",
+            evaluator_py="import runpy\ndef evaluate(path):\n    return {'combined_score': -abs(runpy.run_path(path)['guess']() - 1)}",
+        )
+        for name in sys.argv[1:] or [*SEARCHES, *STOPPED_STUDIES, *OTHERS]:
+            if not (path := folder / f"{name}.zip").exists():
+                store(name)
+                archive(name, path)
 
 
-PLACE = ARCHIVES / str(FORMAT_VERSION)
-if PLACE.exists():
-    sys.exit(f"Format {FORMAT_VERSION} is stored already.")
-PLACE.mkdir(parents=True)
-with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-    os.environ["XDG_STATE_HOME"] = scratch
+if __name__ == "__main__":
     main()

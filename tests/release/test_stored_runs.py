@@ -2,9 +2,10 @@
 
 import json
 
+import msgspec
 import pytest
 
-from rsi_engine import commands, inbox, process
+from rsi_engine import commands, events, inbox, process
 from rsi_engine.listing import list_runs
 from rsi_engine.reading import open_reader
 from rsi_engine.spec import Budget
@@ -62,3 +63,25 @@ async def test_it_opens_whole_and_resumes(version, name, server):
         after.findings.results if before.study else after.proposals == before.budget.proposals + 2
     )
     assert after.total.calls == before.total.calls + len(server.prompts), "no reply is bought twice"
+    if name == "prompts":
+        assert [prompt.startswith("My own prompt") for prompt in server.prompts[:1]] == [True]
+
+
+@pytest.mark.parametrize(("version", "name"), EVERY)
+async def test_no_stored_field_is_dropped_when_it_is_read(version, name):
+    """A renamed field would otherwise take its default without a word."""
+    folder = stored.unpack(name, version)
+    written = [json.loads(data) for (data,) in query(folder.path, "SELECT data FROM events")]
+    read = await inprocess.logged(folder.path)
+    assert within(written, json.loads(msgspec.json.encode(read)))
+
+
+@pytest.mark.parametrize("kind", ["cull", "reseed"])
+async def test_the_stored_runs_hold_the_rarer_decisions(kind):
+    decisions = await inprocess.logged(stored.unpack(kind).path, events.Decided)
+    assert kind in {decision.kind for decision in decisions}
+
+
+async def test_a_tie_that_fresh_seeds_settled_keeps_its_winner():
+    state = await inprocess.read_state(stored.unpack("tie"))
+    assert state.best.id == "c2" and state.best.score == state.candidates["c1"].score
