@@ -26,12 +26,13 @@ import msgspec
 
 from benchmarks import report
 from benchmarks.cluster import processor_seconds
-from rsi_engine import events, launch
-from rsi_engine.plan import make_plan
-from rsi_engine.reading import read_state
-from rsi_engine.runs import RunFolder
-from rsi_engine.store import open_store
-from rsi_engine.summary import summarise
+from rsi_engine.core import events
+from rsi_engine.core.summary import summarise
+from rsi_engine.runner import launch
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.storage.database import open_database
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_folder import RunFolder
 from support.cli import COMMAND
 
 _CODE = "class Solution:\n    def act(self, observation):\n" + "        y = 1.5 * 2.5\n" * 10
@@ -47,7 +48,7 @@ class Writer:
 
     def write(self, news: list[events.Event]) -> None:
         async def append() -> None:
-            async with open_store(self.folder.database, writable=True) as store:
+            async with open_database(self.folder.database, writable=True) as store:
                 await store.append(stamped, msgspec.json.encode(summarise(self.state)))
 
         stamped = []

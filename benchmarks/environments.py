@@ -9,8 +9,8 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks import report
-from rsi_engine import stats
-from rsi_engine.plan import make_plan
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.util import stats
 from rsi_sandbox.environments.bitcoin import Bitcoin
 from rsi_sandbox.environments.blackjack import Blackjack
 from support.strategies import basic_strategy

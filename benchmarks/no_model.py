@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import rsi_engine
 from benchmarks import report
-from rsi_engine.reading import read_state
-from rsi_engine.runs import RunFolder
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_folder import RunFolder
 
 
 class Row(NamedTuple):

@@ -14,7 +14,7 @@ import time
 from typing import NamedTuple
 
 from benchmarks import report
-from rsi_engine import stats
+from rsi_engine.util import stats
 from support.cli import query, rsi
 
 _DEVICE = os.environ.get("DEVICE", "cpu")

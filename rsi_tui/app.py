@@ -8,7 +8,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from rsi_engine.runs import RunFolder
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_tui.screens.base import BaseScreen, Chosen
 from rsi_tui.screens.picker import PickerScreen
 from rsi_tui.screens.run import RunScreen

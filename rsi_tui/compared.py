@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from rich.console import RenderableType
 from rich.text import Text
 
-from rsi_engine import stats
-from rsi_engine.comparison import HELDOUT, Comparison
+from rsi_engine.analysis.comparison import HELDOUT, Comparison
+from rsi_engine.util import stats
 from rsi_tui import text
 from rsi_tui.plot import SERIES_COLOURS, Series, plot
 from rsi_tui.text import one_line, table

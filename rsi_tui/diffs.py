@@ -2,7 +2,7 @@
 
 import difflib
 
-from rsi_engine.records import Candidate
+from rsi_engine.core.candidates import Candidate
 
 _MOST_LINES = 5000
 """difflib takes time that grows with their square."""

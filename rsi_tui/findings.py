@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from rsi_engine import events
-from rsi_engine.findings import Findings
+from rsi_engine.core import events
+from rsi_engine.core.study_results import StudyResults
 from rsi_tui import text
 from rsi_tui.text import Palette, one_line, table
 
@@ -29,7 +29,7 @@ def claim_line(claim: events.Claimed, colours: Palette) -> Text:
     )
 
 
-def describe(findings: Findings) -> Iterator[RenderableType]:
+def describe(findings: StudyResults) -> Iterator[RenderableType]:
     if not findings.results:
         return
     has_published = any(result.published is not None for result in findings.results)

@@ -9,11 +9,11 @@ import msgspec
 from rich.live import Live
 from rich.text import Text
 
-from rsi_engine.events import Event
-from rsi_engine.launch import failure_of
-from rsi_engine.reading import Reader, open_reader
-from rsi_engine.runs import RunFolder
-from rsi_engine.state import State
+from rsi_engine.core.events import Event
+from rsi_engine.core.state import State
+from rsi_engine.runner.launch import failure_of
+from rsi_engine.storage.reader import RunReader, open_reader
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_tui import overview, terminal, text
 from rsi_tui.narration import is_headline, narrate
 
@@ -57,7 +57,7 @@ def _progress(state: State) -> Text:
     return Text.assemble(*line, no_wrap=True, overflow="ellipsis")
 
 
-def _conclude(reader: Reader, *, as_json: bool) -> None:
+def _conclude(reader: RunReader, *, as_json: bool) -> None:
     for part in ("", *overview.result(reader)):
         terminal.show(part, stderr=as_json)
     if error := failure_of(reader.folder, reader.state):

@@ -2,10 +2,10 @@
 
 from rich.text import Text
 
-from rsi_engine import commands, events
-from rsi_engine.events import Event
-from rsi_engine.records import START
-from rsi_engine.state import State
+from rsi_engine.core import commands, events
+from rsi_engine.core.candidates import START
+from rsi_engine.core.events import Event
+from rsi_engine.core.state import State
 from rsi_tui import text
 from rsi_tui.findings import claim_line
 from rsi_tui.text import Palette, one_line

@@ -7,13 +7,13 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rsi_engine import events
-from rsi_engine.budget import shares_used
-from rsi_engine.listing import Listed
-from rsi_engine.reading import Reader
-from rsi_engine.records import ranked
-from rsi_engine.state import State
-from rsi_engine.summary import cautions
+from rsi_engine.config.budget import shares_used
+from rsi_engine.core import events
+from rsi_engine.core.candidates import ranked
+from rsi_engine.core.state import State
+from rsi_engine.core.summary import cautions
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.storage.run_index import Listed
 from rsi_tui import findings, text
 from rsi_tui.narration import setting
 from rsi_tui.text import Palette, one_line, table
@@ -69,11 +69,11 @@ def cost(state: State) -> str:
     return f"{text.counted(total.calls, 'call')}, {tokens}, {text.dollars(total.known_dollars)}"
 
 
-def result(reader: Reader) -> list[RenderableType]:
+def result(reader: RunReader) -> list[RenderableType]:
     return [*findings.describe(reader.state.findings), _outcome(reader)]
 
 
-def _outcome(reader: Reader) -> Text:
+def _outcome(reader: RunReader) -> Text:
     """Plain lines, not a table, so that a long path is never folded."""
     state, status, folder = reader.state, reader.status, reader.folder
     reason = f": {state.stopped.reason}" if state.stopped and status == "finished" else ""
@@ -111,7 +111,7 @@ def _outcome(reader: Reader) -> Text:
     return _labelled(rows)
 
 
-def report(reader: Reader) -> list[RenderableType]:
+def report(reader: RunReader) -> list[RenderableType]:
     """What `show` prints."""
     state = reader.state
     rows: list[tuple[str, Text | str]] = [

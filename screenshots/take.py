@@ -11,9 +11,9 @@ from pathlib import Path
 
 import resvg_py
 
-from rsi_engine import launch
-from rsi_engine.reading import read_state
-from rsi_engine.runs import RunFolder
+from rsi_engine.runner import launch
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_tui.app import RsiApp
 from rsi_tui.cli.planning import plan_of
 

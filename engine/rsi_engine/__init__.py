@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rsi_engine.api import Program, Run, evaluate, evolve, generate, open_run
-    from rsi_engine.errors import RunError
-    from rsi_engine.evaluation import Score
+    from rsi_engine.runner.scoring import Score
+    from rsi_engine.util.errors import RunError
 
 __all__ = ["Program", "Run", "RunError", "Score", "evaluate", "evolve", "generate", "open_run"]
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rsi_engine import launch
-from rsi_engine.errors import RunError
-from rsi_engine.evaluation import Score, evaluate_plan
-from rsi_engine.listing import find_run
-from rsi_engine.plan import make_plan
-from rsi_engine.reading import open_reader
-from rsi_engine.records import Candidate
-from rsi_engine.state import State
-from rsi_engine.summary import cautions
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.state import State
+from rsi_engine.core.summary import cautions
+from rsi_engine.runner import launch
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.runner.scoring import Score, evaluate_plan
+from rsi_engine.storage.reader import open_reader
+from rsi_engine.storage.run_index import find_run
+from rsi_engine.util.errors import RunError
 
 PathLike = str | os.PathLike[str]
 _POLL_SECONDS = 0.1

@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from rsi_engine.errors import RunError, suggest
+from rsi_engine.util.errors import RunError, suggest
 from rsi_tui import terminal
 from rsi_tui.cli import flags
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import click
 import msgspec
 
-from rsi_engine.options import Option, options_by_owner
+from rsi_engine.config.options import Option, options_by_owner
 from rsi_tui import terminal
 
 F = TypeVar("F", bound=Callable[..., Any])

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from rsi_engine import summary
-from rsi_engine.comparison import AXES, HELDOUT, Comparison
-from rsi_engine.errors import UsageError
-from rsi_engine.listing import find_run, list_runs
-from rsi_engine.reading import open_reader, read_state
+from rsi_engine.analysis.comparison import AXES, HELDOUT, Comparison
+from rsi_engine.core import summary
+from rsi_engine.storage.reader import open_reader, read_state
+from rsi_engine.storage.run_index import find_run, list_runs
+from rsi_engine.util.errors import UsageError
 from rsi_tui import compared, overview, report, terminal, text
 from rsi_tui.cli import flags
 

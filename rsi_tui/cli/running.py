@@ -5,16 +5,18 @@ from typing import Any
 
 import click
 
-from rsi_engine import commands, events, inbox, launch
-from rsi_engine.errors import RunError
-from rsi_engine.listing import find_run, listed
-from rsi_engine.options import convert_known, options_of
-from rsi_engine.plan import Files, Plan, given_only, make_plan
-from rsi_engine.reading import open_reader, read_state
-from rsi_engine.runs import RunFolder
-from rsi_engine.searches.catalog import SEARCH_SETTINGS
-from rsi_engine.spec import Budget, Evaluation, Models, Spec
-from rsi_engine.state import State
+from rsi_engine.config.options import convert_known, options_of
+from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
+from rsi_engine.core import commands, events
+from rsi_engine.core.state import State
+from rsi_engine.runner import launch
+from rsi_engine.runner.planning import Files, Plan, given_only, make_plan
+from rsi_engine.searches.registry import SEARCH_SETTINGS
+from rsi_engine.storage import inbox
+from rsi_engine.storage.reader import open_reader, read_state
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.storage.run_index import find_run, listed
+from rsi_engine.util.errors import RunError
 from rsi_tui import terminal
 from rsi_tui.cli import flags
 

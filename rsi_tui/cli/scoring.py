@@ -6,13 +6,13 @@ from typing import Any
 import click
 from rich.text import Text
 
-from rsi_engine.evaluation import Score, evaluate_plan
-from rsi_engine.listing import find_run
-from rsi_engine.options import Option, options_of
-from rsi_engine.plan import Files, make_plan
-from rsi_engine.reading import read_state
-from rsi_engine.replay import replay_best
-from rsi_engine.spec import Evaluation
+from rsi_engine.config.options import Option, options_of
+from rsi_engine.config.spec import Evaluation
+from rsi_engine.evaluation.videos import replay_best
+from rsi_engine.runner.planning import Files, make_plan
+from rsi_engine.runner.scoring import Score, evaluate_plan
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_index import find_run
 from rsi_tui import terminal, text
 from rsi_tui.cli import flags
 

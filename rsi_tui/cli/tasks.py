@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from rsi_engine.extras import missing_extra
-from rsi_engine.tasks import builtin, native
+from rsi_engine.tasks import builtin, function
+from rsi_engine.util.machine import missing_extra
 from rsi_tui import terminal, text
 from rsi_tui.cli import flags
 
@@ -31,7 +31,7 @@ def tasks(as_json: bool) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
     """Make a small working task, to edit into your own."""
-    native.create(folder := folder.expanduser())
+    function.create(folder := folder.expanduser())
     advice = (
         f"Made task.toml, program.py and evaluate.py in {folder}. Try:",
         f"  {text.command('eval', folder)}",

@@ -3,7 +3,7 @@
 from rich.text import Text
 from textual.app import App
 
-from rsi_engine.records import Candidate
+from rsi_engine.core.candidates import Candidate
 from rsi_tui import text
 from rsi_tui.text import Palette
 

@@ -5,8 +5,8 @@ from collections import deque
 
 from rich.text import Text
 
-from rsi_engine.events import Event
-from rsi_engine.state import State
+from rsi_engine.core.events import Event
+from rsi_engine.core.state import State
 from rsi_tui.narration import narrate
 from rsi_tui.panes.rows import Rows
 from rsi_tui.text import Palette

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from rich.text import Text
 
-from rsi_engine.records import Candidate, Spent
-from rsi_engine.state import State
+from rsi_engine.core.candidates import Candidate, Spent
+from rsi_engine.core.state import State
 from rsi_tui.panes import palette
 from rsi_tui.panes.plotted import Plotted
 from rsi_tui.plot import GREY, Point, Series, plot

@@ -10,9 +10,9 @@ from typing import NamedTuple
 from rich.text import Text
 from textual.binding import Binding
 
-from rsi_engine import events
-from rsi_engine.records import Candidate, rank_key
-from rsi_engine.state import State
+from rsi_engine.core import events
+from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.state import State
 from rsi_tui import text
 from rsi_tui.panes import caption, cell, verdict
 from rsi_tui.panes.rows import Rows

@@ -5,8 +5,8 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
-from rsi_engine.reading import Reader
-from rsi_engine.state import State
+from rsi_engine.core.state import State
+from rsi_engine.storage.reader import RunReader
 from rsi_tui import overview
 from rsi_tui.narration import setting
 from rsi_tui.panes import palette
@@ -14,7 +14,7 @@ from rsi_tui.text import Palette, one_line
 
 
 class StatusLine(Widget):
-    def __init__(self, reader: Reader) -> None:
+    def __init__(self, reader: RunReader) -> None:
         super().__init__()
         self._reader = reader
         self.share_read = 1.0

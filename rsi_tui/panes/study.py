@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rsi_engine import events
-from rsi_engine.state import State
+from rsi_engine.core import events
+from rsi_engine.core.state import State
 from rsi_tui import text
 from rsi_tui.findings import interval
 from rsi_tui.panes import caption, cell, palette, verdict

@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from rsi_engine import events
-from rsi_engine.errors import UsageError
-from rsi_engine.reading import open_reader
-from rsi_engine.runs import RunFolder, write_file
-from rsi_engine.state import State
-from rsi_engine.tables import write_csv
+from rsi_engine.core import events
+from rsi_engine.core.state import State
+from rsi_engine.storage.reader import open_reader
+from rsi_engine.storage.run_folder import RunFolder, write_file
+from rsi_engine.util.errors import UsageError
+from rsi_engine.util.tables import write_csv
 from rsi_tui.report.tables import tables_of
 
 _STAMP = ".exported"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import jinja2
 
-from rsi_engine import figures
-from rsi_engine.records import Candidate, rank_key
-from rsi_engine.state import State
-from rsi_engine.summary import cautions
+from rsi_engine.analysis import figures
+from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.state import State
+from rsi_engine.core.summary import cautions
 from rsi_tui import findings, overview, text
 from rsi_tui.diffs import diff_lines
 from rsi_tui.narration import setting

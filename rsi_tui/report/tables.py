@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from rsi_engine import events
-from rsi_engine.state import State
+from rsi_engine.core import events
+from rsi_engine.core.state import State
 
 Table = tuple[Sequence[str], list[Sequence[object]]]
 

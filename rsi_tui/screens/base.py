@@ -9,11 +9,13 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Input
 
-from rsi_engine import commands, inbox, launch
-from rsi_engine.errors import RunError, UsageError
-from rsi_engine.options import convert_known
-from rsi_engine.runs import RunFolder
-from rsi_engine.spec import Budget
+from rsi_engine.config.options import convert_known
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import commands
+from rsi_engine.runner import launch
+from rsi_engine.storage import inbox
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import RunError, UsageError
 from rsi_tui.screens.dialogs import Ask, Confirm, Help
 from rsi_tui.text import printable
 

@@ -12,13 +12,16 @@ from textual import work
 from textual.app import SuspendNotSupported
 from textual.binding import Binding
 
-from rsi_engine import commands, inbox, programs, replay
-from rsi_engine.errors import RunError, UsageError
-from rsi_engine.reading import Reader
-from rsi_engine.records import Candidate
-from rsi_engine.runs import write_file
-from rsi_engine.steering import refusal
-from rsi_engine.textfiles import read_text
+from rsi_engine.core import commands
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.evaluation import videos
+from rsi_engine.evolution.command_handler import refusal
+from rsi_engine.programs import parsing
+from rsi_engine.storage import inbox
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.files import read_text
 from rsi_tui import text
 from rsi_tui.screens.base import BaseScreen
 from rsi_tui.screens.dialogs import Confirm
@@ -31,7 +34,7 @@ CANDIDATE_BINDINGS = (
 
 
 class CandidateScreen(BaseScreen):
-    reader: Reader | None
+    reader: RunReader | None
 
     @property
     def candidate(self) -> Candidate | None:
@@ -50,9 +53,9 @@ class CandidateScreen(BaseScreen):
         files = {}
         with contextlib.suppress(OSError):
             files["evaluate.py"] = (self.reader.folder.task / "evaluate.py").read_bytes()
-        return replay.can_be_seen(self.reader.state.task, files)
+        return videos.can_be_seen(self.reader.state.task, files)
 
-    def _chosen(self) -> tuple[Reader, Candidate]:
+    def _chosen(self) -> tuple[RunReader, Candidate]:
         if self.reader is None or (candidate := self.candidate) is None or candidate.code is None:
             raise UsageError("Choose a candidate that has code.")
         return self.reader, candidate
@@ -96,20 +99,20 @@ class CandidateScreen(BaseScreen):
                 fault = getattr(error, "strerror", str(error))
         if fault:
             raise RunError(f"The editor, {editor}, failed: {fault}. Set $EDITOR. Nothing was sent.")
-        return read_text(path, programs.MAX_PROGRAM_BYTES)
+        return read_text(path, parsing.MAX_PROGRAM_BYTES)
 
-    def _request(self, reader: Reader, request: commands.Request, promise: str) -> None:
+    def _request(self, reader: RunReader, request: commands.Request, promise: str) -> None:
         _check(reader, request)
         inbox.send(reader.folder, request)
         self.say(f"{promise} {'next' if reader.is_live else 'when the run is resumed'}.")
 
 
-def _check(reader: Reader, request: commands.Request) -> None:
+def _check(reader: RunReader, request: commands.Request) -> None:
     if objection := refusal(reader.state, request):
         raise UsageError(f"{objection.capitalize()}.")
 
 
-def _new_draft(reader: Reader, candidate: Candidate) -> Path:
+def _new_draft(reader: RunReader, candidate: Candidate) -> Path:
     """In the run's folder, and never over an earlier one, so that no edit is lost."""
     names = (f"c{candidate.number}-{n}{reader.state.task.suffix}" for n in itertools.count(1))
     path = next(path for name in names if not (path := reader.folder.edits / name).exists())
@@ -117,11 +120,11 @@ def _new_draft(reader: Reader, candidate: Candidate) -> Path:
     return path
 
 
-def _problem(reader: Reader, code: str) -> str | None:
+def _problem(reader: RunReader, code: str) -> str | None:
     task = reader.state.task
     try:
         if task.language == "python":
-            programs.fingerprint(code, is_policy=task.kind == "policy")
-    except programs.Unusable as problem:
+            parsing.fingerprint(code, is_policy=task.kind == "policy")
+    except parsing.InvalidProgram as problem:
         return problem.message
     return None

@@ -10,10 +10,10 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static
 
-from rsi_engine.comparison import HELDOUT, Comparison
-from rsi_engine.errors import RunError
-from rsi_engine.reading import read_state
-from rsi_engine.runs import RunFolder
+from rsi_engine.analysis.comparison import HELDOUT, Comparison
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import RunError
 from rsi_tui import compared, text
 from rsi_tui.screens.base import BaseScreen
 

@@ -11,11 +11,11 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static, Tab, Tabs
 
-from rsi_engine import events
-from rsi_engine.errors import RunError
-from rsi_engine.events import Event
-from rsi_engine.reading import Reader
-from rsi_engine.records import Candidate
+from rsi_engine.core import events
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.events import Event
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.util.errors import RunError
 from rsi_tui import text
 from rsi_tui.diffs import diff_lines
 from rsi_tui.panes import palette, verdict
@@ -49,7 +49,7 @@ class DetailScreen(CandidateScreen):
         Binding("question_mark", "help", "Help", tooltip="Show the keys"),
     ]
 
-    def __init__(self, reader: Reader, candidate: Candidate) -> None:
+    def __init__(self, reader: RunReader, candidate: Candidate) -> None:
         super().__init__()
         self.reader, self._store = reader, reader.store
         self._state, self._candidate = reader.state, candidate

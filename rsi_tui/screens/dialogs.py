@@ -10,7 +10,7 @@ from textual.containers import Horizontal, Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from rsi_engine.errors import UsageError
+from rsi_engine.util.errors import UsageError
 from rsi_tui.text import safe
 
 T = TypeVar("T")

@@ -14,13 +14,14 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Label, Select, Static, Tab, Tabs
 
-from rsi_engine import doctor, events, launch
-from rsi_engine.errors import RunError, UsageError
-from rsi_engine.learning.settings import LABS, DqnSettings, Study, Training
-from rsi_engine.options import Option, options_of
-from rsi_engine.spec import Budget, Models, Spec
-from rsi_engine.state import State
+from rsi_engine.config.options import Option, options_of
+from rsi_engine.config.spec import Budget, Models, Spec
+from rsi_engine.config.study import LABS, DqnSettings, Study, Training
+from rsi_engine.core import events
+from rsi_engine.core.state import State
+from rsi_engine.runner import doctor, launch
 from rsi_engine.tasks import builtin
+from rsi_engine.util.errors import RunError, UsageError
 from rsi_tui.cli.planning import plan_of
 from rsi_tui.panes import palette
 from rsi_tui.screens.base import BaseScreen, Chosen

@@ -9,9 +9,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Input, Static
 
-from rsi_engine import launch
-from rsi_engine.listing import Listed, RunList
-from rsi_engine.runs import RunFolder
+from rsi_engine.runner import launch
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.storage.run_index import Listed, RunList
 from rsi_tui import text
 from rsi_tui.panes import cell
 from rsi_tui.panes.rows import Rows

@@ -10,10 +10,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Static
 
-from rsi_engine import replay
-from rsi_engine.errors import RunError
-from rsi_engine.reading import Reader
-from rsi_engine.records import Candidate
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.evaluation import videos
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.util.errors import RunError
 from rsi_sandbox.protocol import Outcome
 from rsi_sandbox.worker.recording import unpack
 from rsi_tui import text
@@ -31,7 +31,7 @@ class PlayScreen(BaseScreen):
         Binding("question_mark", "help", "Help", tooltip="Show the keys"),
     ]
 
-    def __init__(self, reader: Reader, candidate: Candidate) -> None:
+    def __init__(self, reader: RunReader, candidate: Candidate) -> None:
         super().__init__()
         self._folder, self._state, self._candidate = reader.folder, reader.state, candidate
         self._heading, self._picture = Static(id="heading"), Picture()
@@ -62,11 +62,11 @@ class PlayScreen(BaseScreen):
     async def _play(self) -> None:
         self._tell("Starting a sandbox…")
         try:
-            async with replay.open_studio(self._folder, self._state, self._tell) as sandbox:
+            async with videos.open_studio(self._folder, self._state, self._tell) as sandbox:
                 for number in itertools.count():
                     self._wants_another.clear()
                     self._tell("Playing…")
-                    seed, code = replay.seed_to_show(self._state, number), str(self._candidate.code)
+                    seed, code = videos.seed_to_show(self._state, number), str(self._candidate.code)
                     [outcome] = await sandbox.evaluate([code], [seed], record="frames")
                     await self._show(outcome, seed)
                     await self._wants_another.wait()

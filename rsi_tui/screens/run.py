@@ -15,13 +15,13 @@ from textual.events import DescendantFocus
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Static, Tab, Tabs
 
-from rsi_engine import commands
-from rsi_engine.errors import RunError
-from rsi_engine.events import Event
-from rsi_engine.reading import Reader, open_reader
-from rsi_engine.records import Candidate
-from rsi_engine.runs import RunFolder
-from rsi_engine.state import State
+from rsi_engine.core import commands
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.events import Event
+from rsi_engine.core.state import State
+from rsi_engine.storage.reader import RunReader, open_reader
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import RunError
 from rsi_tui import report, text
 from rsi_tui.narration import is_told
 from rsi_tui.panes import activity, study
@@ -75,7 +75,7 @@ class RunScreen(CandidateScreen):
     def __init__(self, folder: RunFolder) -> None:
         super().__init__()
         self.folder = folder
-        self.reader: Reader | None = None
+        self.reader: RunReader | None = None
         self._recent = deque[Event](maxlen=activity.KEPT)
         self._waiting = Static("Reading the run…", id="waiting")
         self._pane = _PANES[0]
@@ -116,7 +116,7 @@ class RunScreen(CandidateScreen):
             self._waiting.display = True
             self.refresh_bindings()
 
-    async def _read_so_far(self, reader: Reader) -> None:
+    async def _read_so_far(self, reader: RunReader) -> None:
         """A long log is shown while it is read."""
         length, due = await reader.store.length(), 0.0
         async for _ in reader.catching_up(self._note):
@@ -146,7 +146,7 @@ class RunScreen(CandidateScreen):
         if is_told(event, state):
             self._recent.append(event)
 
-    async def _lay_out(self, reader: Reader) -> None:
+    async def _lay_out(self, reader: RunReader) -> None:
         if self.reader:
             return
         state = reader.state
@@ -164,7 +164,7 @@ class RunScreen(CandidateScreen):
         self.reader = reader
         self.call_later(self.action_pane, self._pane)
 
-    async def _update(self, reader: Reader) -> None:
+    async def _update(self, reader: RunReader) -> None:
         """A pane at a time, so that a key never waits for all of them to be drawn."""
         self._status.refresh()
         for pane in (self._board, self._family, self._activity, self._curve):
@@ -176,7 +176,7 @@ class RunScreen(CandidateScreen):
                 pane.select(best.id)
             await asyncio.sleep(_LULL_SECONDS)
 
-    def _on_status(self, reader: Reader) -> None:
+    def _on_status(self, reader: RunReader) -> None:
         self.refresh_bindings()
         if reader.status == "interrupted":
             self._offer_to_resume()

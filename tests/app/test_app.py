@@ -4,8 +4,8 @@ from pathlib import Path
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rsi_engine.reading import read_state
-from rsi_engine.runs import RunFolder
+from rsi_engine.storage.reader import read_state
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_tui import text
 from rsi_tui.app import RsiApp
 from rsi_tui.plot import Series, plot, ticks

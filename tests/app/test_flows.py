@@ -9,10 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_engine import commands, events, inbox, launch
-from rsi_engine.plan import make_plan
-from rsi_engine.reading import read_state
-from rsi_engine.spec import Budget
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import commands, events
+from rsi_engine.runner import launch
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.storage import inbox
+from rsi_engine.storage.reader import read_state
 from rsi_tui.app import RsiApp
 from rsi_tui.panes.picture import _fitted
 from support import inprocess, stored

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine import doctor
-from rsi_engine.reading import read_state
+from rsi_engine.runner import doctor
+from rsi_engine.storage.reader import read_state
 from rsi_tui.app import RsiApp
 from support import stored
 from support.screen import screen_text, shown

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from rsi_engine.errors import UsageError
-from rsi_engine.plan import make_plan
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.util.errors import UsageError
 from support.cli import count, query, rsi, show, spawn, wait_for, write
 from support.cluster import Cluster, free_port
 

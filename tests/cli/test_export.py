@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rsi_engine.errors import UsageError
-from rsi_engine.tables import write_csv
+from rsi_engine.util.errors import UsageError
+from rsi_engine.util.tables import write_csv
 from rsi_tui.report import export
 from support import inprocess, stored
 from support.cli import rsi

@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from rsi_engine.store import FORMAT_VERSION
+from rsi_engine.storage.database import FORMAT_VERSION
 from support.cli import count, query, rsi, show, spawn, wait_for, write
 from support.inprocess import HILL, climber, write_hill
 from support.model_server import ModelServer, fenced

@@ -11,10 +11,10 @@ import msgspec
 
 import rsi_engine
 import rsi_sandbox
-from rsi_engine import events
-from rsi_engine.learning.settings import LABS
-from rsi_engine.options import options_of
-from rsi_engine.spec import FREE_OPERATORS, MODEL_OPERATORS, Evaluation, Spec
+from rsi_engine.config.options import options_of
+from rsi_engine.config.spec import FREE_OPERATORS, MODEL_OPERATORS, Evaluation, Spec
+from rsi_engine.config.study import LABS
+from rsi_engine.core import events
 from rsi_engine.tasks import builtin
 from rsi_tui.cli import root
 from support import stored

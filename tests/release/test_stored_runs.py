@@ -5,12 +5,14 @@ import json
 import msgspec
 import pytest
 
-from rsi_engine import commands, events, inbox, process
-from rsi_engine.listing import list_runs
-from rsi_engine.reading import open_reader
-from rsi_engine.spec import Budget
-from rsi_engine.store import FORMAT_VERSION
-from rsi_engine.summary import describe
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import commands, events
+from rsi_engine.core.summary import describe
+from rsi_engine.runner import process
+from rsi_engine.storage import inbox
+from rsi_engine.storage.database import FORMAT_VERSION
+from rsi_engine.storage.reader import open_reader
+from rsi_engine.storage.run_index import list_runs
 from support import inprocess, stored
 from support.cli import query
 

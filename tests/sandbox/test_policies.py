@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from rsi_engine.evaluation import evaluate_plan
-from rsi_engine.plan import make_plan
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.runner.scoring import evaluate_plan
 from rsi_sandbox.worker import plain
 from support.cli import write
 from support.policies import plain_loop, policy

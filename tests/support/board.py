@@ -4,11 +4,11 @@ import random
 
 import msgspec
 
-from rsi_engine import events
-from rsi_engine.plan import make_plan
-from rsi_engine.searches import Slot
-from rsi_engine.searches.catalog import Replayed
-from rsi_engine.state import State
+from rsi_engine.core import events
+from rsi_engine.core.state import State
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.searches.base import ProposalRequest
+from rsi_engine.searches.registry import Replayed
 
 
 class Board:
@@ -64,7 +64,7 @@ class Board:
     def fill(self, scores):
         """Takes the search's next slot."""
         slot = self.ask()
-        assert isinstance(slot, Slot), slot
+        assert isinstance(slot, ProposalRequest), slot
         return self.add(scores, slot.group, slot.parents[:1])
 
     def answer(self, text):

@@ -8,10 +8,10 @@ import types
 import zlib
 from pathlib import Path
 
-from rsi_engine import launch, process
-from rsi_engine.plan import make_plan
-from rsi_engine.reading import open_reader, read_state
-from rsi_engine.runs import RunFolder
+from rsi_engine.runner import launch, process
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.storage.reader import open_reader, read_state
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_sandbox.protocol import Environment, Failure, Outcome, Report
 from support.cli import write
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsi_engine import events
-from rsi_engine.labs import Quick
-from rsi_engine.learning.envs import Array
-from rsi_engine.learning.reports import concluded, exceeds, observed
-from rsi_engine.learning.session import Outcome, Session
+from rsi_engine.core import events
+from rsi_engine.labs.common import Quick
+from rsi_engine.rl.envs import Array
+from rsi_engine.rl.reporting import concluded, exceeds, observed
+from rsi_engine.rl.session import Session, StageResult
 
 _ARMS, _PULLS, _EPSILON, _OPTIMISM = 10, 1000, 0.1, 5.0
 _PUBLISHED = {"greedy": 520.92, "epsilon-greedy": 224.74, "ucb": 152.03, "optimistic": 137.07}
@@ -49,7 +49,7 @@ def run(session: Session, seeds: Sequence[int]) -> None:
     )
 
 
-def _measure(name: str, seeds: Sequence[int]) -> Outcome:
+def _measure(name: str, seeds: Sequence[int]) -> StageResult:
     regrets, optimal = simulate(name, seeds)
     news: list[events.Event] = [
         events.Referenced(chart=_REGRET, name="optimum", value=0.0),
@@ -60,7 +60,7 @@ def _measure(name: str, seeds: Sequence[int]) -> Outcome:
         done = (list(_PUBLISHED).index(name) + pull / _PULLS) / len(_PUBLISHED)
         news += observed(_REGRET, "pulls", name, pull, regrets[:, :pull].sum(1), done)
         news += observed(_OPTIMAL, "pulls", name, pull, optimal[:, pull - 20 : pull].mean(1), done)
-    return Outcome(
+    return StageResult(
         news,
         {
             _REGRET: regrets.sum(1).tolist(),

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from rsi_engine.events import Event
-from rsi_engine.labs import SCORE, cartpole, cartpole_references
-from rsi_engine.learning.gradients import GradientTrainer
-from rsi_engine.learning.reports import observed
-from rsi_engine.learning.session import Outcome, Saved, Session
-from rsi_engine.learning.settings import GradientSettings
+from rsi_engine.config.study import GradientSettings
+from rsi_engine.core.events import Event
+from rsi_engine.labs.common import SCORE, cartpole, cartpole_references
+from rsi_engine.rl.policy_gradients import GradientTrainer
+from rsi_engine.rl.reporting import observed
+from rsi_engine.rl.session import Saved, Session, StageResult
 
 EPISODES, TARGET = 1920, 150
 NORM, TO_TARGET = "gradient norm", f"episodes to {TARGET}"
@@ -60,12 +60,12 @@ class _Arm:
                 done = (self._place + episodes / EPISODES) / self._count
                 yield observed(SCORE, "episodes", self._name, episodes, means.mean(0), done)
 
-    def outcome(self) -> Outcome:
+    def outcome(self) -> StageResult:
         """A seed that never reaches the target counts as taking all its episodes."""
         is_there = self._scores >= TARGET
         to_target = np.where(is_there.any(0), (is_there.argmax(0) + 1) * self._size, EPISODES)
         last = self._scores[-_LAST_EPISODES // self._size :].mean(0)
-        return Outcome(
+        return StageResult(
             [],
             {
                 SCORE: last.tolist(),

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rsi_engine.events import Event
-from rsi_engine.labs import SCORE, cartpole, cartpole_references
-from rsi_engine.learning.dqn import Variant
-from rsi_engine.learning.dqn_trainer import DqnTrainer
-from rsi_engine.learning.reports import concluded, exceeds, observed
-from rsi_engine.learning.session import Outcome, Session
-from rsi_engine.learning.settings import DqnSettings
+from rsi_engine.config.study import DqnSettings
+from rsi_engine.core.events import Event
+from rsi_engine.labs.common import SCORE, cartpole, cartpole_references
+from rsi_engine.rl.dqn import Variant
+from rsi_engine.rl.dqn_trainer import DqnTrainer
+from rsi_engine.rl.reporting import concluded, exceeds, observed
+from rsi_engine.rl.session import Session, StageResult
 
 _ARMS = {
     "both": Variant(),
@@ -58,8 +58,8 @@ class _Ablation:
                     )
                 ]
 
-    def outcome(self) -> Outcome:
-        return Outcome([], self._scores())
+    def outcome(self) -> StageResult:
+        return StageResult([], self._scores())
 
     def _scores(self) -> dict[str, list[float]]:
         return dict(

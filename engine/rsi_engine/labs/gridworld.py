@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsi_engine import events
-from rsi_engine.labs import Quick
-from rsi_engine.learning.envs import Array
-from rsi_engine.learning.reports import concluded, exceeds, observed
-from rsi_engine.learning.session import Outcome, Session
+from rsi_engine.core import events
+from rsi_engine.labs.common import Quick
+from rsi_engine.rl.envs import Array
+from rsi_engine.rl.reporting import concluded, exceeds, observed
+from rsi_engine.rl.session import Session, StageResult
 
 _ROWS = ("S.....G", ".XXXXX.", ".......", ".......")
 _CELLS, _WIDTH = "".join(_ROWS), len(_ROWS[0])
@@ -125,7 +125,7 @@ def run(session: Session, seeds: Sequence[int]) -> None:
     )
 
 
-def _learn(arm: str, seeds: Sequence[int], cost: float) -> Outcome:
+def _learn(arm: str, seeds: Sequence[int], cost: float) -> StageResult:
     histories = [[score(policy) for policy in q_learning(seed, cost)] for seed in seeds]
     optimum = score(optimal_policy(_GAMMA, _COST))[_RETURN]
     news: list[events.Event] = [events.Referenced(chart=_RETURN, name="optimum", value=optimum)]
@@ -134,15 +134,15 @@ def _learn(arm: str, seeds: Sequence[int], cost: float) -> Outcome:
         news += observed(
             _RETURN, "episodes", arm, 100 * n, [each[_RETURN] for each in scores], done
         )
-    return Outcome(
+    return StageResult(
         news, {name: [history[-1][name] for history in histories] for name in histories[0][-1]}
     )
 
 
-def _sweep() -> Outcome:
+def _sweep() -> StageResult:
     scores = {gamma: score(optimal_policy(gamma, _COST)) for gamma in _SWEEP}
     names = ("goal rate", "shortcut share")
-    return Outcome(
+    return StageResult(
         [
             e
             for name in names

@@ -2,17 +2,12 @@
 
 from collections.abc import Sequence
 
-from rsi_engine import events
-from rsi_engine.labs import SCORE
+from rsi_engine.config.study import CriticSettings, GradientSettings, PpoSettings, ReinforceSettings
+from rsi_engine.core import events
 from rsi_engine.labs.batches import ENDLESS, TO_TARGET, run_arms
-from rsi_engine.learning.reports import concluded, exceeds
-from rsi_engine.learning.session import Session
-from rsi_engine.learning.settings import (
-    CriticSettings,
-    GradientSettings,
-    PpoSettings,
-    ReinforceSettings,
-)
+from rsi_engine.labs.common import SCORE
+from rsi_engine.rl.reporting import concluded, exceeds
+from rsi_engine.rl.session import Session
 
 _ARMS: dict[str, GradientSettings] = {
     "reinforce": ReinforceSettings(steps=ENDLESS, batch_episodes=16, baseline="none"),

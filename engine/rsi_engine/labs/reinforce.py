@@ -7,12 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rsi_engine import events, stats
-from rsi_engine.labs import SCORE
+from rsi_engine.config.study import ReinforceSettings
+from rsi_engine.core import events
 from rsi_engine.labs.batches import ENDLESS, NORM, run_arms
-from rsi_engine.learning.reports import concluded, exceeds
-from rsi_engine.learning.session import Session
-from rsi_engine.learning.settings import ReinforceSettings
+from rsi_engine.labs.common import SCORE
+from rsi_engine.rl.reporting import concluded, exceeds
+from rsi_engine.rl.session import Session
+from rsi_engine.util import stats
 
 _ARMS = {
     "no-baseline": ReinforceSettings(steps=ENDLESS, batch_episodes=16, baseline="none"),

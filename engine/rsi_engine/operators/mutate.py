@@ -4,10 +4,10 @@ import ast
 import random
 from collections.abc import Callable
 
-from rsi_engine.operators import Bench, Child
-from rsi_engine.operators.constants import find_constants, rewrite, rounded
-from rsi_engine.operators.source import Source, is_sum, source_of
-from rsi_engine.operators.tidy import tidy
+from rsi_engine.operators.base import OperatorContext, Proposal
+from rsi_engine.programs.constants import find_constants, rewrite, rounded
+from rsi_engine.programs.source import Source, is_sum, source_of
+from rsi_engine.programs.tidy import tidy
 
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div
 _TERMS = ("{a} * {b}", "{a} * {b}", "abs({a})", "{a} * abs({b})", "({a} > 0)", "({a} > 0) * {b}")
@@ -27,10 +27,10 @@ _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "<": ">", ">": "<", "<=": ">",
 _SWAPS |= {"and": "or", "or": "and"}
 
 
-async def mutate(bench: Bench) -> Child:
+async def mutate(bench: OperatorContext) -> Proposal:
     source, rng = source_of(str(bench.parents[0].code)), bench.rng
 
-    def attempt() -> Child | None:
+    def attempt() -> Proposal | None:
         [mutation] = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))
         child = mutation(source, rng)
         return child and child._replace(code=tidy(child.code, keep_zeros=mutation is _grow))
@@ -38,16 +38,16 @@ async def mutate(bench: Bench) -> Child:
     return bench.first_new(attempt, otherwise="found nothing new to change")
 
 
-def _add_term(source: Source, rng: random.Random) -> Child | None:
+def _add_term(source: Source, rng: random.Random) -> Proposal | None:
     if not (site := _formula(source, rng)):
         return None
     formula, names = site
     term = _term(rng, names)
     code = source.replace(formula, f"{source.text(formula)} {_signed(rng)} * {term}")
-    return Child(code, f"added {term}")
+    return Proposal(code, f"added {term}")
 
 
-def _grow(source: Source, rng: random.Random) -> Child | None:
+def _grow(source: Source, rng: random.Random) -> Proposal | None:
     """Terms of weight zero in every formula. They change nothing, until `tune` finds their use."""
     formulas = [
         node
@@ -63,7 +63,7 @@ def _grow(source: Source, rng: random.Random) -> Child | None:
         if source.scope(formula) is source.scope(formulas[0]):
             end = source.span(formula)[1]
             code = code[:end] + "".join(f" + 0.0 * {term}" for term in terms) + code[end:]
-    return Child(code, f"room for {', '.join(terms)}") if terms else None
+    return Proposal(code, f"room for {', '.join(terms)}") if terms else None
 
 
 def _term(rng: random.Random, names: list[str]) -> str:
@@ -71,34 +71,34 @@ def _term(rng: random.Random, names: list[str]) -> str:
     return rng.choice(_TERMS).format(a=a, b=b)
 
 
-def _round_constants(source: Source, rng: random.Random) -> Child | None:
+def _round_constants(source: Source, rng: random.Random) -> Proposal | None:
     constants, digits = find_constants(source.code), rng.choice((1, 2, 2, 3))
     values = [float(f"{constant.value:.{digits}g}") for constant in constants]
-    return Child(
+    return Proposal(
         rewrite(source.code, constants, values), f"rounded to {digits} digit{'s' * (digits > 1)}"
     )
 
 
-def _add_branch(source: Source, rng: random.Random) -> Child | None:
+def _add_branch(source: Source, rng: random.Random) -> Proposal | None:
     if not (site := _formula(source, rng)):
         return None
     formula, names = site
     test = f"{rng.choice(names)} {rng.choice('<>')} {_draw(rng, 0.5)}"
     change = f"{_draw(rng, 1.0)} * {rng.choice(names)} {_signed(rng)}"
     code = source.replace(formula, f"{source.text(formula)} + ({change} if {test} else 0)")
-    return Child(code, f"branch on {test}")
+    return Proposal(code, f"branch on {test}")
 
 
-def _drop_term(source: Source, rng: random.Random) -> Child | None:
+def _drop_term(source: Source, rng: random.Random) -> Proposal | None:
     sums = [n for n in source.editable if is_sum(n) and not _is_structural(source, n)]
     if not sums:
         return None
     node = rng.choice(sums)
     assert isinstance(node, ast.BinOp)
-    return Child(source.replace(node, source.text(node.left)), f"dropped {_brief(node.right)}")
+    return Proposal(source.replace(node, source.text(node.left)), f"dropped {_brief(node.right)}")
 
 
-def _swap_operator(source: Source, rng: random.Random) -> Child | None:
+def _swap_operator(source: Source, rng: random.Random) -> Proposal | None:
     sites: list[tuple[ast.expr, ast.expr, ast.AST]] = []
     for node in source.editable:
         match node:
@@ -114,10 +114,10 @@ def _swap_operator(source: Source, rng: random.Random) -> Child | None:
     start, end = source.span(left)[1], source.span(right)[0]
     between = source.code[start:end].replace(old, _SWAPS[old], 1)
     code = source.code[:start] + between + source.code[end:]
-    return Child(code, f"{_SWAPS[old]} for {old} before {_brief(right)}")
+    return Proposal(code, f"{_SWAPS[old]} for {old} before {_brief(right)}")
 
 
-def _swap_variable(source: Source, rng: random.Random) -> Child | None:
+def _swap_variable(source: Source, rng: random.Random) -> Proposal | None:
     operands = [node for node in source.editable if _is_operand(source, node)]
     if not operands:
         return None
@@ -127,28 +127,28 @@ def _swap_variable(source: Source, rng: random.Random) -> Child | None:
     if not others:
         return None
     name = rng.choice(others)
-    return Child(source.replace(node, name), f"{name} for {_brief(node)}")
+    return Proposal(source.replace(node, name), f"{name} for {_brief(node)}")
 
 
-def _nudge_constant(source: Source, rng: random.Random) -> Child | None:
+def _nudge_constant(source: Source, rng: random.Random) -> Proposal | None:
     if not (constants := find_constants(source.code)):
         return None
     constant = rng.choice(constants)
     step = max(abs(constant.value) * rng.choice((0.1, 0.5, 1.5)), constant.is_whole) or 1.0
     value = float(rounded(rng.gauss(constant.value, step), step / 10))
     shown = round(value) if constant.is_whole else value
-    return Child(rewrite(source.code, [constant], [value]), f"{shown:g} for {constant.value:g}")
+    return Proposal(rewrite(source.code, [constant], [value]), f"{shown:g} for {constant.value:g}")
 
 
-def _shake_constants(source: Source, rng: random.Random) -> Child | None:
+def _shake_constants(source: Source, rng: random.Random) -> Proposal | None:
     constants, reach = find_constants(source.code), rng.choice((0.1, 0.3, 1.0))
     steps = [reach * (abs(constant.value) or 1.0) for constant in constants]
     drawn = [rng.gauss(each.value, step) for each, step in zip(constants, steps, strict=True)]
     values = rounded(drawn, [step / 10 for step in steps]).tolist()
-    return Child(rewrite(source.code, constants, values), f"shook constants by {reach:.0%}")
+    return Proposal(rewrite(source.code, constants, values), f"shook constants by {reach:.0%}")
 
 
-_MUTATIONS: dict[Callable[[Source, random.Random], Child | None], float] = {
+_MUTATIONS: dict[Callable[[Source, random.Random], Proposal | None], float] = {
     _grow: 3,
     _add_term: 2,
     _round_constants: 0.5,

@@ -4,14 +4,14 @@ import ast
 import builtins
 from collections import Counter
 
-from rsi_engine.operators import Bench, Child, NoChild
-from rsi_engine.operators.source import Source, source_of
+from rsi_engine.operators.base import NoProposal, OperatorContext, Proposal
+from rsi_engine.programs.source import Source, source_of
 
 _Place = tuple[str, str, int]
 """A scope's name, what the part is (a target, `return` or `if`), and which such in that scope."""
 
 
-async def splice(bench: Bench) -> Child:
+async def splice(bench: OperatorContext) -> Proposal:
     ours, theirs = (source_of(str(parent.code)) for parent in bench.parents)
     known = _defined_names(ours)
     our_parts, their_parts = _parts(ours), _parts(theirs)
@@ -23,9 +23,9 @@ async def splice(bench: Bench) -> Child:
         and _free_names(donor) <= known
     ]
     if not pairs:
-        raise NoChild("the parents have no parts to exchange")
+        raise NoProposal("the parents have no parts to exchange")
 
-    def attempt() -> Child:
+    def attempt() -> Proposal:
         taken = bench.rng.sample(pairs, bench.rng.randint(1, max(1, len(pairs) - 1)))
         # From the end, so that each edit leaves the places of the others as they were.
         taken.sort(key=lambda pair: ours.span(pair[1]), reverse=True)
@@ -38,7 +38,7 @@ async def splice(bench: Bench) -> Child:
                 code = code[:start] + (f"({text})" if needs_brackets else text) + code[end:]
                 reached = start
         what = ", ".join(sorted({place[1] for place, _, _ in taken}))
-        return Child(code, f"{what[:30]} from {bench.parents[1].id}")
+        return Proposal(code, f"{what[:30]} from {bench.parents[1].id}")
 
     return bench.first_new(attempt, otherwise="every splice of these parents has been tried")
 

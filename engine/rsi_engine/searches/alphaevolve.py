@@ -11,22 +11,22 @@ from typing import Annotated, Literal
 
 from msgspec import Struct
 
-from rsi_engine import events
-from rsi_engine.options import About
-from rsi_engine.records import START, Candidate
-from rsi_engine.searches import (
+from rsi_engine.config.options import About
+from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
+from rsi_engine.core import events
+from rsi_engine.core.candidates import START, Candidate
+from rsi_engine.core.state import State
+from rsi_engine.searches.base import (
     Move,
+    ProposalRequest,
     Search,
-    Slot,
     ids,
     island_names,
     some,
     with_mates,
     with_tuning,
 )
-from rsi_engine.spec import Count, Share, Size, Slots, Spec
-from rsi_engine.state import State
-from rsi_engine.tasks import Task
+from rsi_engine.tasks.base import TaskSpec
 
 Cell = tuple[tuple[int, int], ...]
 _TOP_SHARE = 0.2
@@ -37,7 +37,7 @@ class AlphaSettings(Struct, frozen=True, kw_only=True):
     variant: Annotated[Literal["paper", "original", "improved"], About("Which AlphaEvolve.")] = (
         "paper"
     )
-    islands: Annotated[Slots, About("Populations that evolve apart.", "N")] = 4
+    islands: Annotated[SmallCount, About("Populations that evolve apart.", "N")] = 4
     exploration: Annotated[
         Share | None,
         About(
@@ -54,7 +54,7 @@ class AlphaEvolve(Search[AlphaSettings]):
     Settings = AlphaSettings
     default_proposals = 250
 
-    def __init__(self, settings: AlphaSettings, spec: Spec, task: Task) -> None:
+    def __init__(self, settings: AlphaSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
         self._is_paper = settings.variant == "paper"
         self._islands: dict[str, dict[tuple[Cell, str], Candidate]] = {
@@ -75,11 +75,11 @@ class AlphaEvolve(Search[AlphaSettings]):
             return self._migration(rng) if self._is_paper else self._reseeding(rng)
         if self._unfounded:
             island = self._unfounded[state.proposals % len(self._unfounded)]
-            return Slot(parents=(START,), with_model={"new": 1}, group=island)
+            return ProposalRequest(parents=(START,), with_model={"new": 1}, group=island)
         island = rng.choice(list(self._islands))
         everyone = list(dict.fromkeys(c for name in self._islands for c in self.members(name)))
         parent = self._parent(island, everyone, rng)
-        return Slot(
+        return ProposalRequest(
             parents=with_mates(rng, parent, everyone),
             inspirations=ids(self._inspirations(parent, everyone, rng)),
             with_model=with_tuning(edit=1),

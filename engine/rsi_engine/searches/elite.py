@@ -6,13 +6,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct
 
-from rsi_engine import events
-from rsi_engine.options import About
-from rsi_engine.records import START, Candidate, ranked
-from rsi_engine.searches import Move, Search, Slot, Wait, ids, some, with_tuning
-from rsi_engine.spec import Budget, Count, Spec
-from rsi_engine.state import State
-from rsi_engine.tasks import Task
+from rsi_engine.config.options import About
+from rsi_engine.config.spec import Budget, Count, Spec
+from rsi_engine.core import events
+from rsi_engine.core.candidates import START, Candidate, ranked
+from rsi_engine.core.state import State
+from rsi_engine.searches.base import Move, ProposalRequest, Search, Wait, ids, some, with_tuning
+from rsi_engine.tasks.base import TaskSpec
 
 _DEFAULT_GENERATIONS = 20
 
@@ -28,7 +28,7 @@ class EliteSettings(Struct, frozen=True, kw_only=True):
 class EliteSearch(Search[EliteSettings]):
     Settings = EliteSettings
 
-    def __init__(self, settings: EliteSettings, spec: Spec, task: Task) -> None:
+    def __init__(self, settings: EliteSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
         self.generation = 1
         self.elites: list[Candidate] = []
@@ -44,7 +44,7 @@ class EliteSearch(Search[EliteSettings]):
     def ask(self, state: State, rng: random.Random) -> Move:
         if len(self._brood) < self.settings.population:
             is_first = self.generation == 1
-            return Slot(
+            return ProposalRequest(
                 parents=ids(some(rng, self.elites, 3)),
                 inspirations=ids(self.elites[:5]),
                 with_model={"new": 1} if is_first else with_tuning(new=0.2, remix=0.4, edit=0.4),

@@ -6,12 +6,12 @@ from typing import Annotated
 import msgspec
 from msgspec import Struct
 
-from rsi_engine.errors import UsageError
-from rsi_engine.options import About
-from rsi_engine.records import START
-from rsi_engine.searches import Move, Search, Slot
-from rsi_engine.spec import FREE_OPERATORS, Budget, Spec
-from rsi_engine.state import State
+from rsi_engine.config.options import About
+from rsi_engine.config.spec import FREE_OPERATORS, Budget, Spec
+from rsi_engine.core.candidates import START
+from rsi_engine.core.state import State
+from rsi_engine.searches.base import Move, ProposalRequest, Search
+from rsi_engine.util.errors import UsageError
 
 
 class SampleSettings(Struct, frozen=True, kw_only=True):
@@ -40,7 +40,7 @@ class Sampling(Search[SampleSettings]):
     def ask(self, state: State, rng: random.Random) -> Move:
         ideas = self.settings.ideas
         idea = ideas[state.proposals % len(ideas)] if ideas else None
-        return Slot(
+        return ProposalRequest(
             parents=(START,),
             with_model={"new": 1},
             free={"mutate": 1},

@@ -9,29 +9,29 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from rsi_engine import events
-from rsi_engine.options import About
-from rsi_engine.records import START, Candidate, ranked
-from rsi_engine.searches import (
+from rsi_engine.config.options import About
+from rsi_engine.config.spec import Amount, Count, Share, Size, SmallCount, Spec
+from rsi_engine.core import events
+from rsi_engine.core.candidates import START, Candidate, ranked
+from rsi_engine.core.state import State
+from rsi_engine.searches.base import (
     Move,
+    ProposalRequest,
     Search,
-    Slot,
     ids,
     island_names,
     some,
     with_mates,
     with_tuning,
 )
-from rsi_engine.spec import Amount, Count, Share, Size, Slots, Spec
-from rsi_engine.state import State
-from rsi_engine.tasks import Task
+from rsi_engine.tasks.base import TaskSpec
 
 _MOST_RECOMMENDATIONS = 5
 _LIST_ITEM = re.compile(r"^ {0,2}(?:\d+[.)]|[-*•]) +(.+)$", re.MULTILINE)
 
 
 class ShinkaSettings(Struct, frozen=True, kw_only=True):
-    islands: Annotated[Slots, About("Populations that evolve apart.", "N")] = 2
+    islands: Annotated[SmallCount, About("Populations that evolve apart.", "N")] = 2
     island_size: Annotated[Count, About("Programs that an island keeps.", "N")] = 40
     elite_share: Annotated[Share, About("The share of an island that is safe.", "P")] = 0.3
     pressure: Annotated[Amount, About("How strongly parents are chosen by score.", "X")] = 10.0
@@ -53,7 +53,7 @@ class Shinka(Search[ShinkaSettings]):
     Settings = ShinkaSettings
     default_proposals = 150
 
-    def __init__(self, settings: ShinkaSettings, spec: Spec, task: Task) -> None:
+    def __init__(self, settings: ShinkaSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
         self.islands = {name: list[Candidate]() for name in island_names(settings.islands)}
         self.recommendations: list[str] = []
@@ -84,7 +84,7 @@ class Shinka(Search[ShinkaSettings]):
         others = [member for member in members if member is not parent]
         top, rest = others[: settings.top_inspirations], others[settings.top_inspirations :]
         advice = "".join(f"\n- {each}" for each in self.recommendations)
-        return Slot(
+        return ProposalRequest(
             parents=with_mates(rng, parent, members)[:2],
             inspirations=ids([*top, *some(rng, rest, settings.inspirations)]),
             with_model=with_tuning(edit=0.6, rewrite=0.3, remix=0.1),

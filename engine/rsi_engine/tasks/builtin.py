@@ -8,8 +8,8 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rsi_engine.errors import UsageError
-from rsi_engine.tasks import FOLDER_DEFAULTS, POLICY_DEFAULTS, SHIPPED, Loaded, Task
+from rsi_engine.tasks.base import FOLDER_DEFAULTS, POLICY_DEFAULTS, SHIPPED, LoadedTask, TaskSpec
+from rsi_engine.util.errors import UsageError
 
 _OURS = {
     "blackjack": "Six-deck blackjack, with bets and card counting.",
@@ -50,7 +50,7 @@ def close_to(typed: str) -> str | None:
     return next(iter(difflib.get_close_matches(typed.lower(), names, n=1, cutoff=0.8)), None)
 
 
-def load(name: str, data: Path | None, env_args: dict[str, Any]) -> Loaded:
+def load(name: str, data: Path | None, env_args: dict[str, Any]) -> LoadedTask:
     if name == "circle-packing":
         return _circle_packing(env_args.pop("n", 26))
     if name == "knn":
@@ -59,24 +59,24 @@ def load(name: str, data: Path | None, env_args: dict[str, Any]) -> Loaded:
         return _bitcoin(data)
     if name == "blackjack":
         env_id = "rsi_sandbox.environments.blackjack:RsiBlackjack-v0"
-        task = Task(name=name, kind="policy", env_id=env_id, program=_shipped("blackjack.py"))
-        return Loaded(task, {}, POLICY_DEFAULTS)
+        task = TaskSpec(name=name, kind="policy", env_id=env_id, program=_shipped("blackjack.py"))
+        return LoadedTask(task, {}, POLICY_DEFAULTS)
     entry = _environments()[name]
-    task = Task(
+    task = TaskSpec(
         name=name,
         kind="policy",
         description=entry["description"],
         env_id=entry.get("like", name),
         env_args=entry.get("env_args", {}),
     )
-    return Loaded(task, {}, POLICY_DEFAULTS)
+    return LoadedTask(task, {}, POLICY_DEFAULTS)
 
 
-def _bitcoin(data: Path | None) -> Loaded:
+def _bitcoin(data: Path | None) -> LoadedTask:
     from rsi_engine.tasks import prices
 
     series = prices.read_prices(data) if data else prices.synthetic()
-    task = Task(
+    task = TaskSpec(
         name=f"bitcoin ({data.name if data else 'synthetic'})",
         kind="policy",
         env_id="rsi_sandbox.environments.bitcoin:RsiBitcoin-v0",
@@ -87,20 +87,20 @@ def _bitcoin(data: Path | None) -> Loaded:
         cautions=() if data else ("The prices are synthetic. Give real ones with --data FILE.",),
     )
     table = "date,price\n" + "".join(f"{day},{price!r}\n" for day, price in series)
-    return Loaded(
+    return LoadedTask(
         task,
         {"prices.csv": table.encode()},
         POLICY_DEFAULTS | {"seeds": "0", "heldout_seeds": "1000"},
     )
 
 
-def _circle_packing(count: Any) -> Loaded:
+def _circle_packing(count: Any) -> LoadedTask:
     if type(count) is not int or not 2 <= count <= _MOST_CIRCLES:
         raise UsageError(f"n must be a whole number from 2 to {_MOST_CIRCLES:,}, not {count!r}.")
     side = math.ceil(math.sqrt(count))
     grid = (((n % side + 0.5) / side, (n // side + 0.5) / side, 0.5 / side) for n in range(count))
     rows = "".join(f"    {[round(value, 3) for value in circle]},\n" for circle in grid)
-    task = Task(
+    task = TaskSpec(
         name="circle-packing" + f" (n={count})" * (count != 26),
         kind="function",
         description=(
@@ -113,11 +113,11 @@ def _circle_packing(count: Any) -> Loaded:
         program=_shipped("circle_packing/program.py").replace("= []", f"= [\n{rows}]"),
     )
     evaluator = _shipped("circle_packing/evaluate.py").replace("COUNT = 26", f"COUNT = {count}")
-    return Loaded(task, {"evaluate.py": evaluator.encode()}, FOLDER_DEFAULTS)
+    return LoadedTask(task, {"evaluate.py": evaluator.encode()}, FOLDER_DEFAULTS)
 
 
-def _knn() -> Loaded:
-    task = Task(
+def _knn() -> LoadedTask:
+    task = TaskSpec(
         name="knn",
         kind="function",
         description=(
@@ -131,7 +131,7 @@ def _knn() -> Loaded:
     )
     files = {name: _shipped(f"knn/{name}").encode() for name in ("evaluate.py", "reference.py")}
     # One at a time, since candidates that share the cores would slow each other.
-    return Loaded(task, files, {"seeds": "0", "heldout_seeds": "1000-1002", "concurrency": 1})
+    return LoadedTask(task, files, {"seeds": "0", "heldout_seeds": "1000-1002", "concurrency": 1})
 
 
 def _shipped(name: str) -> str:

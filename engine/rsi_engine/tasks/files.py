@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from rsi_engine.errors import UsageError
-from rsi_engine.textfiles import decode
+from rsi_engine.util.errors import UsageError
+from rsi_engine.util.files import decode
 
 MAX_TASK_BYTES = 50_000_000
 MAX_TASK_FILES = 2000

@@ -14,8 +14,8 @@ from typing import NamedTuple, TypeVar
 
 from dateutil import parser
 
-from rsi_engine.errors import UsageError
-from rsi_engine.textfiles import read_text
+from rsi_engine.util.errors import UsageError
+from rsi_engine.util.files import read_text
 
 MAX_BYTES, MOST_DAYS, FEWEST_DAYS = 20_000_000, 50_000, 7
 T = TypeVar("T")

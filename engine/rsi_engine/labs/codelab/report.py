@@ -9,16 +9,18 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from rsi_engine import events, programs, stats
-from rsi_engine.events import Event
-from rsi_engine.labs import save_report
+from rsi_engine.config.study import CodeLabSettings
+from rsi_engine.core import events
+from rsi_engine.core.events import Event
 from rsi_engine.labs.codelab.programs import EDITS, libraries
 from rsi_engine.labs.codelab.world import EditWorld
-from rsi_engine.learning.envs import Array
-from rsi_engine.learning.reports import beats, concluded, limit
-from rsi_engine.learning.session import Outcome
-from rsi_engine.learning.settings import CodeLabSettings
-from rsi_engine.tables import write_csv
+from rsi_engine.labs.common import save_report
+from rsi_engine.programs import parsing
+from rsi_engine.rl.envs import Array
+from rsi_engine.rl.reporting import beats, concluded, limit
+from rsi_engine.rl.session import StageResult
+from rsi_engine.util import stats
+from rsi_engine.util.tables import write_csv
 
 _PUBLISHED = {
     "random": 10.22,
@@ -44,7 +46,7 @@ class Results(NamedTuple):
     """For each arm, what `EditWorld.play` gave on the held-out workloads."""
 
 
-def conclude(results: Results, folder: Path) -> Outcome:
+def conclude(results: Results, folder: Path) -> StageResult:
     gains = {arm: each.mean(1) for arm, (each, _) in results.played.items()}
     best = max(results.learners, key=lambda arm: gains[arm].mean())
     missing = []
@@ -64,7 +66,7 @@ def conclude(results: Results, folder: Path) -> Outcome:
     ]
     _write_tables(results, folder)
     save_report(folder, results.settings, results.seeds, news)
-    return Outcome([*_trajectories(results, [best, "random", "fixed", "oracle"]), *news], None)
+    return StageResult([*_trajectories(results, [best, "random", "fixed", "oracle"]), *news], None)
 
 
 def _library_times(results: Results) -> Array:
@@ -155,7 +157,7 @@ def _trajectories(results: Results, arms: list[str]) -> Iterator[Event]:
             if not gain:
                 yield events.Failed(candidate=id, error="its answer is wrong")
             elif edit is None or seconds[tried] < seconds[current]:
-                digest = programs.digest(code)
+                digest = parsing.digest(code)
                 yield events.Scored(candidate=id, score=gain, scores=(gain,), fingerprint=digest)
                 current, parents = tried, (id,)
             else:

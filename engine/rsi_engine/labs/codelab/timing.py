@@ -8,15 +8,15 @@ from typing import Literal
 
 import numpy as np
 
-from rsi_engine import events
-from rsi_engine.errors import RunError
-from rsi_engine.events import Event
-from rsi_engine.labs import Span, share_of
+from rsi_engine.config.spec import Evaluation, Spec
+from rsi_engine.core import events
+from rsi_engine.core.events import Event
+from rsi_engine.evaluation.sandbox import open_sandbox
 from rsi_engine.labs.codelab.suites import Workload
-from rsi_engine.learning.session import Outcome, Saved
-from rsi_engine.sandboxes import open_sandbox
-from rsi_engine.spec import Evaluation, Spec
-from rsi_engine.tasks import SHIPPED, Task
+from rsi_engine.labs.common import Span, share_of
+from rsi_engine.rl.session import Saved, StageResult
+from rsi_engine.tasks.base import SHIPPED, TaskSpec
+from rsi_engine.util.errors import RunError
 
 _LIMIT_SECONDS = 300.0
 
@@ -56,7 +56,7 @@ class Timing:
     def run(self) -> Iterator[list[Event]]:
         notices: list[str] = []
         harness = (SHIPPED / "codelab/program.py").read_text("utf-8")
-        task = Task(name="codelab", kind="function")
+        task = TaskSpec(name="codelab", kind="function")
         opening = open_sandbox(self._spec, task, self._files, notices.append)
         with asyncio.Runner() as runner:
             sandbox = runner.run(opening.__aenter__())
@@ -78,5 +78,5 @@ class Timing:
             finally:
                 runner.run(opening.__aexit__(None, None, None))
 
-    def outcome(self) -> Outcome:
-        return Outcome([], self._seconds.tolist())
+    def outcome(self) -> StageResult:
+        return StageResult([], self._seconds.tolist())

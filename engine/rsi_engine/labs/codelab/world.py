@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from rsi_engine.labs.codelab.programs import EDITS, every_program
 from rsi_engine.labs.codelab.suites import Suite, Workload
-from rsi_engine.learning.envs import Array
+from rsi_engine.rl.envs import Array
 
 Chooser = Callable[[Array, int], Array]
 """From features, as (player, workload, feature), and the edit's number, to each one's edit."""

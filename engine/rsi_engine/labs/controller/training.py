@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rsi_engine.control.arena import Played
-from rsi_engine.control.experience import FEATURES, HISTORY_FEATURES, Experience
-from rsi_engine.control.learned import Weights
-from rsi_engine.learning.choosing import Lesson, fit
-from rsi_engine.learning.envs import Array
-from rsi_engine.learning.session import Session
-from rsi_engine.reading import open_reader
-from rsi_engine.runs import RunFolder
-from rsi_engine.spec import FREE_OPERATORS, MODEL_OPERATORS
+from rsi_engine.config.spec import FREE_OPERATORS, MODEL_OPERATORS
+from rsi_engine.controllers.dqn import Weights
+from rsi_engine.controllers.features import FEATURES, HISTORY_FEATURES, Experience
+from rsi_engine.labs.controller.simulation import SimulationResult
+from rsi_engine.rl.envs import Array
+from rsi_engine.rl.offline_dqn import Lesson, fit
+from rsi_engine.rl.session import Session
+from rsi_engine.storage.reader import open_reader
+from rsi_engine.storage.run_folder import RunFolder
 
 _REWARDS: dict[str, Callable[[Array], Array]] = {
     "gain": lambda gains: 3 * gains,
@@ -32,7 +32,7 @@ _DESIGNS = [
 _MOST_CHOICES = len(FREE_OPERATORS + MODEL_OPERATORS)
 
 
-def transitions(played: Played) -> list[list[float]]:
+def transitions(played: SimulationResult) -> list[list[float]]:
     """Rows of: the gain, whether the run went on, the choice's features, and the next choices'."""
     rows, after = [], [*(stint.seen for stint in played.stints[1:]), played.last_seen]
     names = sorted({*FREE_OPERATORS, *played.last_seen} - {""})
@@ -45,7 +45,7 @@ def transitions(played: Played) -> list[list[float]]:
     return rows
 
 
-def stored(path: str) -> Played:
+def stored(path: str) -> SimulationResult:
     experience = Experience(keeps_stints=True)
 
     async def replay() -> None:
@@ -53,7 +53,7 @@ def stored(path: str) -> Played:
             await reader.catch_up(experience.tell)
 
     asyncio.run(replay())
-    return Played([], list(experience.stints), experience.seen)
+    return SimulationResult([], list(experience.stints), experience.seen)
 
 
 def train(session: Session, rows: Iterable[list[float]]) -> list[Weights]:

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from rsi_engine import events
+from rsi_engine.core import events
 
 Draft = list[dict[str, str]]
 

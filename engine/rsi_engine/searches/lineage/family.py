@@ -4,7 +4,7 @@ import math
 import statistics
 from dataclasses import dataclass, field
 
-from rsi_engine.records import Candidate, ranked
+from rsi_engine.core.candidates import Candidate, ranked
 from rsi_engine.searches.lineage.ballot import Draft
 
 

@@ -1,0 +1,1 @@
+"""Turns stored runs into comparisons, figures and JSON."""

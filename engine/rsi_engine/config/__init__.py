@@ -1,0 +1,1 @@
+"""Defines every setting of a run, and turns what a user typed into checked values."""

@@ -1,0 +1,200 @@
+"""A run's settings. They are frozen, stored in its first event, and never hold a key."""
+
+import itertools
+import json
+import math
+import random
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+from rsi_engine.config.options import About
+from rsi_engine.config.seeds import parse_seeds
+from rsi_engine.util.errors import suggest
+
+MODEL_OPERATORS = ("new", "edit", "rewrite", "remix")
+FREE_OPERATORS = ("tune", "mutate", "splice")
+_FRESH_SEEDS = range(1_000_000, 2**31)
+
+Count = Annotated[int, Meta(ge=1, le=10**12)]
+Size = Annotated[int, Meta(ge=0, le=10**6)]
+SmallCount = Annotated[int, Meta(ge=1, le=1024)]
+Amount = Annotated[float, Meta(gt=0, le=10**9)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86_400)]
+Seeds = tuple[int, ...]
+
+
+def _number(text: str, what: str) -> float:
+    try:
+        if 0 <= (number := float(text)) < math.inf:
+            return number
+    except ValueError:
+        pass
+    raise ValueError(f"{what} must be a number of at least 0, not {text.strip()!r}")
+
+
+def _parse_operators(text: str) -> dict[str, float]:
+    weights = {}
+    for part in text.lower().split(","):
+        name, colon, weight = (piece.strip() for piece in part.partition(":"))
+        if name not in (known := MODEL_OPERATORS + FREE_OPERATORS):
+            raise ValueError(f"there is no operator {name!r}. {suggest(name, known)}".rstrip("."))
+        weights[name] = _number(weight, f"the weight of {name}") if colon else 1.0
+    if not any(weights.values()):
+        raise ValueError("at least one weight must be above 0")
+    return {name: weight for name, weight in weights.items() if weight}
+
+
+def _parse_env_args(pairs: list[str]) -> dict[str, Any]:
+    arguments = {}
+    for pair in pairs:
+        key, equals, text = (piece.strip() for piece in pair.partition("="))
+        if not equals or not key.isidentifier():
+            raise ValueError(f"{pair!r} is not KEY=VALUE")
+        spelt = {"true": "true", "false": "false", "none": "null"}.get(text.lower(), text)
+        try:
+            arguments[key] = json.loads(spelt, parse_constant=str)
+        except ValueError:
+            arguments[key] = text
+    return arguments
+
+
+def _parse_prices(texts: list[str]) -> list[list[float]]:
+    prices = [[_number(part, "a price") for part in text.split(",")] for text in texts]
+    if any(len(price) != 2 for price in prices):
+        raise ValueError("give two prices, for input and output, such as 0.15,0.60")
+    return prices
+
+
+def _parse_url(text: str) -> str:
+    url = urlsplit(text.strip())
+    if url.username or url.password or url.query:
+        raise ValueError("the URL is stored, so it may hold no key or query; set RSI_API_KEY")
+    if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+        raise ValueError(f"{text!r} is not a URL such as http://localhost:8080/v1")
+    return url.geturl().rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+
+
+def _parse_address(text: str) -> str:
+    address = text.strip() if "://" in text else f"tcp://{text.strip()}"
+    url = urlsplit(address)
+    if url.username or url.password or not url.hostname or not url.port:
+        raise ValueError("give a scheduler's host and port, such as tcp://10.0.0.5:8786")
+    return address
+
+
+class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The first limit reached ends the run."""
+
+    proposals: Annotated[Count | None, About("Programs to propose.", "N")] = None
+    episodes: Annotated[Count | None, About("Episodes to play, held-out ones aside.", "N")] = None
+    minutes: Annotated[Amount | None, About("Minutes to run.", "M")] = None
+    dollars: Annotated[Amount | None, About("Dollars to spend on models.", "D")] = None
+    target: Annotated[float | None, About("Stop at this score, once confirmed.", "SCORE")] = None
+
+
+class Evaluation(Struct, frozen=True, kw_only=True):
+    """How candidates are scored. A default of None is filled in from the task or the machine."""
+
+    seeds: Annotated[
+        Seeds | None,
+        About("Seeds that every score uses. Default: the task's, or 0-31.", "SEEDS", parse_seeds),
+    ] = None
+    heldout_seeds: Annotated[
+        Seeds | None,
+        About("Seeds that only check the winner. Default: 1000-1099.", "SEEDS", parse_seeds),
+    ] = None
+    timeout: Annotated[
+        Seconds | None, About("Time for all of one seed's calls. Default: 60.", "SECONDS")
+    ] = None
+    call_timeout: Annotated[
+        Seconds | None, About("Time for one call. Default: 5 for a policy.", "SECONDS")
+    ] = None
+    memory: Annotated[
+        Annotated[int, Meta(ge=32, le=2**22)] | None,
+        About("Memory for one candidate. Default: 1024.", "MB"),
+    ] = None
+    max_steps: Annotated[Count | None, About("End episodes after this many steps.", "N")] = None
+    env_args: Annotated[
+        dict[str, Any],
+        About("An argument of the environment.", "KEY=VALUE", _parse_env_args, True, "env-arg"),
+    ] = {}
+    metric: Annotated[
+        str | None, About("Score by this metric of another tool's evaluator.", "NAME")
+    ] = None
+    sandbox: Annotated[
+        Literal["auto", "docker", "local"], About("Where candidates run; auto prefers Docker.")
+    ] = "auto"
+    image: Annotated[str | None, About("Use this Docker image as it is.", "NAME")] = None
+    base_image: Annotated[
+        str | None, About("Build the image with scientific libraries, on this base.", "NAME")
+    ] = None
+    cluster: Annotated[
+        str | None, About("Score on the workers of this Dask scheduler.", "ADDRESS", _parse_address)
+    ] = None
+    in_process: Annotated[
+        bool, About("Score in the candidate's process: faster, but scores can be faked.")
+    ] = False
+    unconfined: Annotated[bool, About("Run any code, even where nothing can confine it.")] = False
+
+    def fresh_seeds(self, rng: random.Random, count: int) -> list[int]:
+        """For training and re-measuring: neither search seeds nor held-out ones."""
+        reserved = {*(self.seeds or ()), *(self.heldout_seeds or ())}
+        drawn = (rng.choice(_FRESH_SEEDS) for _ in itertools.count())
+        return list(itertools.islice((seed for seed in drawn if seed not in reserved), count))
+
+
+class Models(Struct, frozen=True, kw_only=True):
+    names: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        About("provider/name. With none, only free operators run.", "NAME", None, True, "model"),
+    ] = ()
+    base_url: Annotated[
+        str | None, About("Your own server. Its key, if any, is RSI_API_KEY.", "URL", _parse_url)
+    ] = None
+    api: Annotated[Literal["openai", "anthropic"], About("What --base-url speaks.")] = "openai"
+    prices: Annotated[
+        tuple[tuple[float, float], ...],
+        About("Dollars per million tokens; one per model.", "IN,OUT", _parse_prices, True, "price"),
+    ] = ()
+    max_tokens: Annotated[Count, About("The longest reply, reasoning included.", "N")] = 16_000
+    temperature: Annotated[
+        Annotated[float, Meta(ge=0, le=2)] | None, About("For sampling. Sent only if given.", "T")
+    ] = None
+    model_timeout: Annotated[Seconds, About("Time for one reply.", "SECONDS")] = 900.0
+    outage_timeout: Annotated[
+        Seconds, About("Stop, resumably, when a model is down for this long.", "SECONDS")
+    ] = 600.0
+    generation_concurrency: Annotated[SmallCount, About("Model calls at once.", "N")] = 4
+    max_repairs: Annotated[
+        Annotated[int, Meta(ge=0, le=100)], About("Tries at mending a model's program.", "N")
+    ] = 2
+
+
+class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
+    search: Annotated[
+        Literal["elite", "alphaevolve", "shinka", "lineage", "sample"],
+        About("Who picks parents and survivors."),
+    ] = "elite"
+    operators: Annotated[
+        dict[str, float],
+        About(
+            "From new, edit, rewrite, remix (model) and tune, mutate, splice (free). "
+            "a:3,b:1 sets weights.",
+            "A,B",
+            _parse_operators,
+        ),
+    ] = {}
+    controller: Annotated[Literal["mix", "bandit", "dqn"], About("Who picks the operator.")] = "mix"
+    seed: Annotated[int, Meta(ge=0, le=2**32), About("The search's own randomness.", "N")] = 0
+    concurrency: Annotated[
+        SmallCount | None,
+        About("Evaluations at once. Default: cores, or a cluster's threads.", "N"),
+    ] = None
+    record: Annotated[bool, About("Film the leader after each generation.")] = False
+    search_settings: dict[str, Any] = {}
+    budget: Budget = Budget()
+    evaluation: Evaluation = Evaluation()
+    models: Models = Models()

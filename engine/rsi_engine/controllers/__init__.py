@@ -1,0 +1,1 @@
+"""Holds the controllers, which choose the operator for each proposal."""

@@ -1,0 +1,122 @@
+"""Chooses and starts the sandbox that a task's settings ask for."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rsi_engine.config.spec import Spec
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.tasks.base import TaskSpec
+from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.machine import missing_extra
+from rsi_sandbox.backends.choice import Walls, choose_backend
+from rsi_sandbox.client import WorkerSandbox
+from rsi_sandbox.protocol import BadTask, Notify, Report, Resources, SandboxError, Scoring
+
+if TYPE_CHECKING:
+    from rsi_sandbox.cluster.dispatch import ClusterSandbox
+
+
+@contextlib.asynccontextmanager
+async def open_sandbox(
+    spec: Spec,
+    task: TaskSpec,
+    files: dict[str, bytes],
+    notify: Notify,
+    owner: RunFolder | None = None,
+) -> AsyncIterator["WorkerSandbox | ClusterSandbox"]:
+    """`notify` is only ever called on the event loop's thread."""
+    settings = spec.evaluation
+    assert settings.timeout and settings.call_timeout and settings.memory
+    scoring = Scoring(
+        kind=task.kind,
+        env_id=task.env_id,
+        env_args=task.env_args
+        | settings.env_args
+        | ({"heldout_seeds": settings.heldout_seeds or ()} if task.holds_out_data else {}),
+        suffix=task.suffix,
+        cascade=task.cascade,
+        metric=task.metric,
+        files=files,
+        max_steps=settings.max_steps,
+        allow_non_finite=task.allow_non_finite,
+        timeout=settings.timeout,
+        call_timeout=settings.call_timeout,
+    )
+    resources = Resources(
+        slots=spec.concurrency or 1,
+        memory_mb=settings.memory,
+        in_process=settings.in_process and not task.is_foreign,
+        shares_task=settings.in_process or task.is_foreign,
+    )
+    try:
+        sandbox = await _make(spec, scoring, resources, notify, owner)
+        try:
+            await sandbox.start()
+            _check_confinement(sandbox.report, spec, task)
+            yield sandbox
+        finally:
+            await sandbox.close()
+    except BadTask as error:
+        raise UsageError(str(error)) from error
+    except SandboxError as error:
+        raise RunError(f"{str(error).rstrip('.')}.") from error
+
+
+async def _make(
+    spec: Spec, scoring: Scoring, resources: Resources, notify: Notify, owner: RunFolder | None
+) -> "WorkerSandbox | ClusterSandbox":
+    settings, loop = spec.evaluation, asyncio.get_running_loop()
+    walls = Walls(settings.sandbox, settings.image, settings.base_image)
+    if settings.cluster:
+        if fix := missing_extra("cluster"):
+            raise UsageError(f"--cluster needs the cluster extra. Install it: {fix}")
+        from rsi_sandbox.cluster.dispatch import ClusterSandbox
+
+        return ClusterSandbox(settings.cluster, walls, scoring, resources, notify, spec.concurrency)
+
+    def notify_from_any_thread(text: str) -> None:
+        loop.call_soon_threadsafe(notify, text)
+
+    backend = await asyncio.to_thread(
+        choose_backend,
+        walls,
+        scoring,
+        notify_from_any_thread,
+        str(owner.path) if owner else "",
+        # Our own label can only be a dead engine's, since we have started nothing yet.
+        lambda run: (found := RunFolder(Path(run))) == owner or _has_ended(found),
+    )
+    return WorkerSandbox(backend, scoring, resources, notify)
+
+
+def _has_ended(run: RunFolder) -> bool:
+    """A folder that is not here may be another machine's, or another user's."""
+    with contextlib.suppress(OSError):
+        return run.database.exists() and not run.is_live()
+    return False
+
+
+def _check_confinement(report: Report, spec: Spec, task: TaskSpec) -> None:
+    is_all_ours = not task.has_outside_code and not spec.models.names
+    if not (report.confined or is_all_ours or spec.evaluation.unconfined):
+        raise UsageError(
+            "Nothing here can confine a candidate, and this would run code that is not ours. "
+            "Start Docker, install bubblewrap, or accept the risk with --unconfined."
+        )
+
+
+def describe_gaps(report: Report, task: TaskSpec) -> list[str]:
+    """Sentences that name what this sandbox does not protect."""
+    gaps = dict(report.gaps)
+    sentences = []
+    if gaps.pop("score", None):
+        gaps.pop("secrets", None)
+        if not task.is_foreign:  # Such a task has its own words for it.
+            sentences.append("Scored in-process: a candidate can read its task and fake its score.")
+    if gaps:
+        risks = "; ".join(gaps.values())
+        sentences.append(f"In this {report.backend} sandbox a candidate can {risks}.")
+    return sentences

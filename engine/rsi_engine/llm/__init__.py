@@ -1,0 +1,1 @@
+"""Calls language models: builds prompts, sends them, counts the cost and reads the replies."""

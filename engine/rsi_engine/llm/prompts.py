@@ -1,0 +1,140 @@
+"""Fills in the prompt templates. A run's own `prompts/` folder overrides those shipped here."""
+
+import functools
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rsi_engine.core import events
+from rsi_engine.core.candidates import START, Candidate
+from rsi_engine.core.state import State
+from rsi_engine.programs import parsing
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError, suggest
+from rsi_engine.util.files import read_text
+from rsi_sandbox.protocol import Environment, Report
+
+if TYPE_CHECKING:
+    import jinja2
+
+TEMPLATES = Path(__file__).with_name("templates")
+_LONGEST_DOC = 6000
+
+
+class Prompts:
+    """`brief` leaves out whatever a prompt can do without."""
+
+    def __init__(self, folder: RunFolder, state: State, environment: Environment, report: Report):
+        self._folder, self._state = folder, state
+        self._facts = {
+            "task": state.task,
+            "environment": environment,
+            "documentation": _essentials(environment.doc),
+            "settings": state.spec.evaluation,
+            "sandbox": report,
+        }
+
+    @functools.cached_property
+    def system(self) -> str:
+        return self._render("system", brief=False)
+
+    def for_candidate(self, candidate: Candidate, purpose: str, brief: bool) -> str:
+        order, known = candidate.order, self._state.candidates
+        mends_code = purpose == "repair" and candidate.code is not None
+        return self._render(
+            "repair" if mends_code else order.operator,
+            brief=brief,
+            candidate=candidate,
+            parents=[known[id] for id in order.parents[: 2 if brief else None]],
+            inspirations=[] if brief else [known[id] for id in order.inspirations],
+            guidance=order.guidance,
+            show_seeds=order.show_seeds,
+            problem=candidate.problem,
+        )
+
+    def for_question(self, question: events.Consulted, brief: bool) -> str:
+        known = self._state.candidates
+        examples = [known[id] for id in question.candidates[: 1 if brief else None]]
+        return self._render(
+            question.template, brief=brief, inspirations=examples, **question.variables
+        )
+
+    def _render(self, name: str, **variables: Any) -> str:
+        import jinja2
+
+        start = self._state.candidates[START]
+        common = {
+            "start": start,
+            "has_blocks": parsing.has_blocks(str(start.code)),
+            "hint": self._state.hint,
+        }
+        try:
+            template = self._templates.get_template(f"{name}.md")
+            return template.render(self._facts | common | variables).strip()
+        except (jinja2.TemplateError, TypeError, ValueError) as error:
+            where = self._folder.prompts
+            raise UsageError(f"The {name} prompt fails: {error}. Mend it in {where}.") from error
+
+    @functools.cached_property
+    def _templates(self) -> "jinja2.Environment":
+        return _jinja([self._folder.prompts, TEMPLATES])
+
+
+def read_overrides(folder: Path) -> dict[str, bytes]:
+    """The user's templates, checked now so that a slip costs nothing."""
+    import jinja2.meta
+
+    if not folder.is_dir():
+        raise UsageError(f"--prompts {folder} is not a folder.")
+    jinja = _jinja([TEMPLATES])
+
+    def variables(text: str) -> set[str]:
+        return jinja2.meta.find_undeclared_variables(jinja.parse(text))
+
+    shipped = {path.name: path.read_text("utf-8") for path in sorted(TEMPLATES.glob("*.md"))}
+    known = set().union(*map(variables, shipped.values()))
+    overrides = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if (name := path.name.lower()) not in shipped:
+            raise UsageError(f"{path} is not the name of a prompt. {suggest(name, shipped)}")
+        text = read_text(path)
+        try:
+            unknown = sorted(variables(text) - known)
+        except jinja2.TemplateSyntaxError as error:
+            raise UsageError(f"{path}, line {error.lineno}: {error.message}") from None
+        if unknown:
+            advice = suggest(unknown[0], sorted(known))
+            raise UsageError(f"{path} uses {unknown[0]!r}, which no prompt is given. {advice}")
+        overrides[name] = text.encode()
+    return overrides
+
+
+def _jinja(folders: list[Path]) -> "jinja2.Environment":
+    import jinja2.sandbox
+
+    jinja = jinja2.sandbox.SandboxedEnvironment(
+        loader=jinja2.FileSystemLoader(folders),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    jinja.filters |= {"fenced": _fenced, "number": "{:.6g}".format}
+    return jinja
+
+
+def _fenced(text: str, language: str = "") -> str:
+    """With a fence longer than any inside it, so that the text cannot break out."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def _essentials(doc: str) -> str:
+    """A Gymnasium docstring without the sections that say nothing about how to play."""
+    noise = r"^#+ *(Arguments|Version History|References|Credits|Vectorized environment)\b"
+    sections = re.split(r"(?m)^(?=#+ )", doc)
+    kept = "".join(part for part in sections if not re.match(noise, part, re.I))
+    return re.sub(r"(?m)^#+ ", "### ", re.sub(r" {2,}|(?<=-{3})-+", " ", kept))[
+        :_LONGEST_DOC
+    ].strip()

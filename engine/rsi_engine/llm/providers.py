@@ -1,0 +1,104 @@
+"""Where a model's name leads. A provider's key goes to that provider alone."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from rsi_engine.config.spec import Budget, Models
+from rsi_engine.util.errors import UsageError, suggest
+
+CUSTOM_KEY = "RSI_API_KEY"
+Price = tuple[float, float]
+"""Dollars per million tokens, in and out."""
+
+
+class Provider(NamedTuple):
+    url: str
+    key_variable: str = ""
+    api: Literal["openai", "anthropic"] = "openai"
+    length_field: str = "max_tokens"
+    price: Price | None = None
+    may_report_cost: bool = False
+
+
+PROVIDERS = {
+    "openrouter": Provider(
+        "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", may_report_cost=True
+    ),
+    "openai": Provider(
+        "https://api.openai.com/v1", "OPENAI_API_KEY", length_field="max_completion_tokens"
+    ),
+    "anthropic": Provider("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "anthropic"),
+    "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
+    "ollama": Provider("http://localhost:11434/v1", price=(0.0, 0.0)),
+}
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    """As the user typed it."""
+    model: str
+    """As the server knows it."""
+    provider: Provider
+    price: Price | None
+    key: str = field(repr=False)
+
+    def redact(self, text: str) -> str:
+        # A placeholder such as "none" is no secret, and may be a word of a program.
+        return text.replace(self.key, "[key]") if len(self.key) > 5 else text
+
+
+def routes_for(models: Models) -> dict[str, Route]:
+    prices = models.prices * len(models.names) if len(models.prices) == 1 else models.prices
+    return {
+        name: _route(name, models, prices[position] if prices else None)
+        for position, name in enumerate(models.names)
+    }
+
+
+def _route(name: str, models: Models, price: Price | None) -> Route:
+    if models.base_url:
+        provider = Provider(models.base_url, CUSTOM_KEY, models.api, may_report_cost=True)
+        return Route(name, name, provider, price, _key(CUSTOM_KEY))
+    prefix, _, model = name.partition("/")
+    if prefix not in PROVIDERS or not model:
+        advice = suggest(prefix, PROVIDERS) if model else "Write it as openai/NAME, for example."
+        raise UsageError(
+            f"--model {name} names no provider. {advice} For your own server, add --base-url."
+        )
+    provider = PROVIDERS[prefix]
+    key = _key(provider.key_variable)
+    if provider.key_variable and not key:
+        raise UsageError(f"--model {name} needs a key. Set {provider.key_variable}.")
+    return Route(name, model, provider, price or provider.price, key)
+
+
+def _key(variable: str) -> str:
+    key = os.environ.get(variable, "").strip()
+    if not (key.isascii() and key.isprintable()):
+        raise UsageError(f"{variable} holds a line break or an odd character. Set it again.")
+    return key
+
+
+def unknown_price(names: Iterable[str]) -> UsageError:
+    error = UsageError(
+        f"The price of {', '.join(names)} is unknown, so --dollars cannot be kept. "
+        "Start a run with --price IN,OUT, in dollars per million tokens."
+    )
+    error.is_final = True
+    return error
+
+
+def check_dollars(models: Models, budget: Budget) -> None:
+    """A limit on dollars needs a price, and cannot be the only limit where nothing is spent."""
+    routes = routes_for(models).values()
+    if budget.dollars is None:
+        return
+    if unpriced := [r.name for r in routes if r.price is None and not r.provider.may_report_cost]:
+        raise unknown_price(unpriced)
+    if budget == Budget(dollars=budget.dollars) and all(r.price == (0, 0) for r in routes):
+        raise UsageError(
+            "Nothing is spent here, so --dollars would never end it. Add another budget."
+        )

@@ -1,0 +1,1 @@
+"""Holds the `tune` operator, which optimises a program's constants with CMA-ES."""

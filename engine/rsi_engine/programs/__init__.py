@@ -1,0 +1,1 @@
+"""Parses and edits the source text of candidate programs, without running them."""

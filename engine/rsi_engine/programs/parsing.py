@@ -1,0 +1,99 @@
+"""What can be known of a program from its text, without running it."""
+
+import ast
+import hashlib
+import re
+import warnings
+
+MAX_PROGRAM_BYTES = 2_000_000
+_MARKER = re.compile(r"^[^\w\n]*EVOLVE-BLOCK-(START|END)\b.*$", re.MULTILINE | re.IGNORECASE)
+_TOKEN = re.compile(r"\w+|\S")
+
+
+class InvalidProgram(Exception):
+    """Why some text is not a program. `kind` is as in `Rejected`."""
+
+    def __init__(self, kind: str, message: str, detail: str = "") -> None:
+        super().__init__(message)
+        self.kind, self.message, self.detail = kind, message, detail
+
+
+def parse(code: str) -> ast.Module:
+    if len(code) > MAX_PROGRAM_BYTES:
+        raise InvalidProgram(
+            "invalid", f"the program is over {MAX_PROGRAM_BYTES:,} characters long"
+        )
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(code)
+    except SyntaxError as error:
+        message = f"{type(error).__name__}: {error.msg} (line {error.lineno})"
+        raise InvalidProgram("syntax", message, (error.text or "").rstrip()[:500]) from None
+    except (ValueError, RecursionError, MemoryError) as error:
+        raise InvalidProgram("syntax", f"the program cannot be parsed: {error}") from None
+
+
+def top_level_names(tree: ast.Module) -> list[str]:
+    kinds = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+    return [node.name for node in tree.body if isinstance(node, kinds)]
+
+
+def fingerprint(code: str, *, is_policy: bool) -> str:
+    """Equal for programs that differ only in comments and layout. Raises `InvalidProgram`."""
+    tree = parse(code)
+    if is_policy and (count := top_level_names(tree).count("Solution")) != 1:
+        found = f"has {count}" if count else f"has {', '.join(top_level_names(tree)) or 'none'}"
+        raise InvalidProgram(
+            "invalid", f"the program needs one top-level class Solution, and {found}"
+        )
+    try:
+        return digest(ast.dump(tree))
+    except (RecursionError, ValueError):  # A very long sum, or a vast integer.
+        return digest(code)
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:20]
+
+
+def editable_spans(code: str) -> list[tuple[int, int]]:
+    """Offsets of the text inside evolve blocks; of all the text, where there are no markers."""
+    spans: list[tuple[int, int]] = []
+    opened: re.Match[str] | None = None
+    for marker in _MARKER.finditer(code):
+        if (marker[1].upper() == "START") == bool(opened):
+            raise _unbalanced(code, marker)
+        if opened:
+            spans.append((opened.end() + 1, marker.start()))
+        opened = None if opened else marker
+    if opened:
+        raise _unbalanced(code, opened)
+    return spans or [(0, len(code))]
+
+
+def _unbalanced(code: str, marker: re.Match[str]) -> InvalidProgram:
+    line = code.count("\n", 0, marker.start(1)) + 1
+    return InvalidProgram(
+        "invalid", f"EVOLVE-BLOCK-{marker[1].upper()} on line {line} has no partner"
+    )
+
+
+def has_blocks(code: str) -> bool:
+    return _MARKER.search(code) is not None
+
+
+def frozen_parts(code: str) -> list[str]:
+    """The text before, between and after the editable spans."""
+    edges = [0, *(edge for span in editable_spans(code) for edge in span), len(code)]
+    return [code[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
+
+
+def similarity(first: str, second: str) -> float:
+    """From 0 to 1: the overlap of the two programs' token triples, comments aside."""
+    ours, theirs = _triples(first), _triples(second)
+    return 2 * len(ours & theirs) / (len(ours) + len(theirs)) if ours or theirs else 1.0
+
+
+def _triples(code: str) -> set[tuple[str, str, str]]:
+    tokens = _TOKEN.findall(re.sub(r"#.*", "", code))
+    return set(zip(tokens, tokens[1:], tokens[2:], strict=False))

@@ -1,0 +1,75 @@
+"""A program's syntax tree, tied to its text, so that an edit leaves comments and layout alone."""
+
+import ast
+import functools
+import itertools
+import re
+from collections.abc import Iterator
+
+from rsi_engine.programs import parsing
+
+Located = ast.expr | ast.stmt
+_FIXED = re.compile(r"#\s*fixed\b", re.IGNORECASE)
+
+
+class Source:
+    def __init__(self, code: str) -> None:
+        self.code = code
+        self.tree = parsing.parse(code)
+        self._lines = code.split("\n")
+        self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
+        self._editable = parsing.editable_spans(code)
+        self._fixed = {n for n, line in enumerate(self._lines, 1) if _FIXED.search(line)}
+        self.parent = {
+            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
+        }
+        self.editable = sorted(self._editable_nodes(), key=self.span)
+        """Expressions and statements that lie in an evolve block and on no `# fixed` line."""
+
+    def span(self, node: Located) -> tuple[int, int]:
+        start = self._offset(node.lineno, node.col_offset)
+        return start, self._offset(node.end_lineno or 0, node.end_col_offset or 0)
+
+    def text(self, node: Located) -> str:
+        return self.code[slice(*self.span(node))]
+
+    def replace(self, node: Located, text: str) -> str:
+        start, end = self.span(node)
+        return self.code[:start] + text + self.code[end:]
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while parent := self.parent.get(node):
+            yield (node := parent)
+
+    def scope(self, node: ast.AST) -> ast.AST:
+        kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module
+        return next(up for up in self.ancestors(node) if isinstance(up, kinds))
+
+    def _offset(self, line: int, utf8_column: int) -> int:
+        text = self._lines[line - 1]
+        column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode())
+        return self._starts[line - 1] + column
+
+    def _editable_nodes(self) -> Iterator[Located]:
+        waiting: list[ast.AST] = [self.tree]
+        while waiting:
+            node = waiting.pop()
+            # Positions inside f-strings are unreliable before Python 3.12.
+            if not isinstance(node, ast.JoinedStr | ast.Assert | ast.Raise | ast.pattern):
+                waiting += ast.iter_child_nodes(node)
+            if isinstance(node, Located):
+                start, end = self.span(node)
+                lines = range(node.lineno, (node.end_lineno or 0) + 1)
+                in_block = any(low <= start and end <= high for low, high in self._editable)
+                if in_block and self._fixed.isdisjoint(lines):
+                    yield node
+
+
+def is_sum(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
+
+
+@functools.lru_cache(maxsize=64)
+def source_of(code: str) -> Source:
+    """The same few parents are edited again and again."""
+    return Source(code)

@@ -1,0 +1,1 @@
+"""Plans runs, starts and stops their engine processes, and checks the machine."""

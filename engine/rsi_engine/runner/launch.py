@@ -1,0 +1,198 @@
+"""Starts and stops engines. An engine is detached: it outlives whoever started it."""
+
+import asyncio
+import os
+import re
+import secrets
+import shlex
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import msgspec
+
+from rsi_engine.config.budget import extend, shares_used
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import commands, events
+from rsi_engine.core.state import State
+from rsi_engine.core.summary import summarise
+from rsi_engine.llm.providers import check_dollars, unknown_price
+from rsi_engine.runner.planning import Plan
+from rsi_engine.storage import inbox, run_folder
+from rsi_engine.storage.database import create_database
+from rsi_engine.storage.reader import Listener, open_reader
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import RunError, UsageError
+
+_POLL_SECONDS = 0.02
+# The engine does little arithmetic, and idle BLAS threads would spin on the candidates' cores.
+_ENGINE_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
+    slug = re.sub(r"[^a-z0-9]+", "-", plan.task.name.lower()).strip("-")[:24].strip("-")
+    run_id = f"{slug or 'run'}-{secrets.token_hex(3)}"
+    folder = RunFolder(Path(os.path.realpath(out or run_folder.DEFAULT_PARENT / run_id)))
+    started = events.Started(
+        seq=1, time=time.time(), id=run_id, spec=plan.spec, task=plan.task, study=plan.study
+    )
+    try:
+        if folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
+            fix = f", or `rsi-tui resume {out}`" if folder.database.exists() else ""
+            raise UsageError(f"--out {out} is not empty. Choose a new or empty folder{fix}.")
+        folder.inbox.mkdir(mode=0o700, parents=True)
+        for place, files in ((folder.task, plan.files), (folder.prompts, plan.prompts)):
+            for name, content in files.items():
+                (place / name).parent.mkdir(parents=True, exist_ok=True)
+                (place / name).write_bytes(content)
+        if plan.controller:
+            folder.controller.write_bytes(plan.controller)
+    except OSError as error:
+        raise UsageError(f"Cannot make the run's folder {folder.path}: {error.strerror}.") from None
+    await create_database(folder.database, started, msgspec.json.encode(summarise(State(started))))
+    return folder
+
+
+async def start(plan: Plan, out: Path | None, listener: Listener) -> RunFolder:
+    """Returns once the starting program is scored. If that fails, no run is left behind."""
+    existed = out is not None and out.exists()
+    folder = await create_run(plan, out)
+    run_folder.remember(folder)
+    try:
+        await _start_engine(folder, listener)
+    except RunError as error:
+        if not isinstance(error, EngineDied):
+            run_folder.forget(folder)
+            shutil.rmtree(folder.path, ignore_errors=True)
+            if existed:
+                folder.path.mkdir(exist_ok=True)
+        raise
+    return folder
+
+
+async def resume(folder: RunFolder, more: Budget, listener: Listener) -> bool:
+    """Adds to the budget, and starts an engine unless one is live. False if nothing is left."""
+    run_folder.remember(folder)
+    async with open_reader(folder) as reader:
+        await reader.catch_up()
+        if more != Budget():
+            _check_extension(reader.state, more)
+            inbox.send(folder, commands.Extend(more))
+        # An engine that is just finishing may or may not see the command.
+        while reader.is_live and any(inbox.waiting(folder)):
+            await asyncio.sleep(_POLL_SECONDS)
+            await reader.catch_up()
+        if reader.is_live or (reader.status == "finished" and not any(inbox.waiting(folder))):
+            return reader.is_live or more != Budget()
+    await _start_engine(folder, listener)
+    return True
+
+
+def _check_extension(state: State, more: Budget) -> None:
+    """Before it is logged, since nothing takes a limit back."""
+    if state.study:
+        raise UsageError("A training run or a lab has a fixed length. Resume it with no budget.")
+    used = state.used(state.updated)
+    budget = extend(state.budget, more, used, target_reached=state.target_reached())
+    if budget.dollars and state.total.unpriced_calls:
+        raise unknown_price(state.unpriced_models)
+    if more.dollars:
+        check_dollars(state.spec.models, budget)
+    if shares_used(budget, used).get("dollars", 0) >= 1:
+        raise UsageError(f"Its budget of ${budget.dollars:g} is spent. To go on, add --dollars.")
+
+
+async def stop(folder: RunFolder) -> bool:
+    """Stops cleanly and waits. False if there was no engine to stop."""
+    if not folder.is_live():
+        return False
+    inbox.send(folder, commands.Stop())
+    while folder.is_live():
+        await asyncio.sleep(_POLL_SECONDS)
+    return True
+
+
+def delete(folder: RunFolder) -> None:
+    try:
+        with folder.locked():
+            shutil.rmtree(folder.path)
+    except OSError as error:
+        raise RunError(f"Cannot delete {folder.path}: {error.strerror}.") from error
+    run_folder.forget(folder)
+
+
+class EngineDied(RunError):
+    def __init__(self, folder: RunFolder) -> None:
+        try:
+            last = folder.engine_log.read_text(errors="replace").strip().rpartition("\n")[2]
+        except OSError:
+            last = ""
+        cause = f": {last[:300].rstrip('.')}" if last and not last.startswith("engine ") else ""
+        super().__init__(f"The engine died{cause}. {_how_to_resume(folder)}")
+
+
+def failure_of(folder: RunFolder, state: State) -> RunError | None:
+    """For a run whose engine has ended: what went wrong, if anything did."""
+    if state.stopped is None:
+        return EngineDied(folder)
+    if state.stopped.status != "failed":
+        return None
+    return state.stopped.as_error(_how_to_resume(folder))
+
+
+def _how_to_resume(folder: RunFolder) -> str:
+    return f"Continue with: rsi-tui resume {shlex.quote(str(folder.path))}"
+
+
+async def _start_engine(folder: RunFolder, listener: Listener) -> None:
+    for name, command in inbox.waiting(folder):
+        if isinstance(command, commands.Stop):  # Meant for an earlier engine.
+            inbox.discard(folder, name)
+    async with open_reader(folder) as reader:
+        await reader.catch_up()
+        engine, state, opened = _spawn(folder), reader.state, False
+        before = state.seq
+
+        def note(event: events.Event, state: State) -> None:
+            nonlocal opened
+            opened |= isinstance(event, events.Opened)
+            listener(event, state)
+
+        try:
+            while True:
+                exited = engine.poll() is not None
+                await reader.catch_up(note)
+                if opened and (state.best or state.study):
+                    return
+                if exited and state.stopped and state.stopped.seq > before:
+                    if state.stopped.status != "failed":
+                        return
+                    raise state.stopped.as_error()
+                if exited and not reader.is_live:  # If it is, another launcher's engine won.
+                    raise EngineDied(folder)
+                await asyncio.sleep(_POLL_SECONDS)
+        except asyncio.CancelledError:
+            engine.terminate()
+            await asyncio.to_thread(engine.wait)
+            raise
+
+
+def _spawn(folder: RunFolder) -> "subprocess.Popen[bytes]":
+    try:
+        with folder.engine_log.open("ab") as log:
+            engine = subprocess.Popen(
+                [sys.executable, "-P", "-m", "rsi_engine", folder.path],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=folder.path,
+                env=os.environ | _ENGINE_ENVIRONMENT,
+                start_new_session=True,
+            )
+    except OSError as error:
+        raise RunError(f"Cannot start an engine in {folder.path}: {error.strerror}.") from error
+    threading.Thread(target=engine.wait, daemon=True).start()  # So that it leaves no zombie.
+    return engine

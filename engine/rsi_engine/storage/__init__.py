@@ -1,0 +1,1 @@
+"""Keeps runs on disk: the folder, the event database, and the ways to write and read it."""

@@ -1,0 +1,186 @@
+"""A run's log on disk. This module is the only user of SQLite."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import AsyncIterator, Iterator, Sequence
+from pathlib import Path
+
+import aiosqlite
+import msgspec
+
+from rsi_engine.core.events import Event
+from rsi_engine.util.errors import RunError
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"rsi1")
+_CHUNK = 1000
+# WAL needs shared memory, which these cannot give across machines.
+_NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse", "9p")
+_STAMP = "SELECT * FROM pragma_application_id, pragma_user_version"
+_decode = msgspec.json.Decoder(Event).decode
+
+
+class DatabaseError(RunError):
+    pass
+
+
+class NewerFormat(DatabaseError):
+    pass
+
+
+class DiskFull(DatabaseError):
+    pass
+
+
+class Database:
+    """Open one with `open_database` or `create_database`, which close it: an open one blocks exit."""
+
+    def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
+        self._db, self._path = db, path
+
+    async def append(self, events: Sequence[Event], summary: bytes) -> None:
+        """All or nothing, and on disk when it returns."""
+        rows = [
+            (
+                event.seq,
+                event.__struct_config__.tag,
+                getattr(event, "candidate", None),
+                msgspec.json.encode(event).decode(),
+            )
+            for event in events
+        ]
+        with _explained(self._path):
+            try:
+                await self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
+                await self._db.execute("REPLACE INTO summary VALUES (1, ?)", [summary.decode()])
+                await self._db.commit()
+            except sqlite3.Error:
+                await self._db.rollback()
+                raise
+
+    async def read(self, after: int = 0) -> AsyncIterator[list[Event]]:
+        """Every later event, in chunks."""
+        query = "SELECT data FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
+        while chunk := await self._events(query, after, _CHUNK):
+            if chunk[-1].seq != after + len(chunk):
+                raise _damaged(self._path, f"events after number {after} are missing")
+            after = chunk[-1].seq
+            yield chunk
+            if len(chunk) < _CHUNK:
+                return
+
+    async def history(self, candidate: str) -> list[Event]:
+        query = "SELECT data FROM events WHERE candidate = ? ORDER BY seq"
+        return await self._events(query, candidate)
+
+    async def length(self) -> int:
+        with _explained(self._path):
+            [(count,)] = await self._db.execute_fetchall("SELECT max(seq) FROM events")
+        return int(count or 0)
+
+    async def replies(self) -> list[Event]:
+        return await self._events("SELECT data FROM events WHERE type = 'replied' ORDER BY seq")
+
+    async def _events(self, query: str, *values: object) -> list[Event]:
+        with _explained(self._path):
+            return [_decode(row[0]) for row in await self._db.execute_fetchall(query, values)]
+
+
+@contextlib.asynccontextmanager
+async def open_database(path: Path, *, writable: bool = False) -> AsyncIterator[Database]:
+    if not path.is_file():
+        raise DatabaseError(f"{path} is missing.")
+    async with _connect(path, "mode=rw" if writable else _read_mode(path)) as db:
+        with _explained(path):
+            [stamp] = await db.execute_fetchall(_STAMP)
+        _check_stamp(path, *stamp)
+        if writable:
+            await _prepare_to_write(db, path)
+        yield Database(db, path)
+
+
+def stored_summary(path: Path, *, is_live: bool) -> str:
+    """It blocks, for less time than a connection of aiosqlite's takes to start its thread."""
+    is_at_rest = not is_live and not any(Path(f"{path}-{n}").exists() for n in ("wal", "journal"))
+    # At rest it needs no locks, and so none of the files that take most of the time to make.
+    address = f"{path.absolute().as_uri()}?{'immutable=1' if is_at_rest else _read_mode(path)}"
+    with _explained(path), contextlib.closing(sqlite3.connect(address, timeout=30, uri=True)) as db:
+        _check_stamp(path, *db.execute(_STAMP).fetchone())
+        if row := db.execute("SELECT data FROM summary").fetchone():
+            return str(row[0])
+    raise _damaged(path, "it holds no events")
+
+
+def _check_stamp(path: Path, application: int, version: int) -> None:
+    if application != _APPLICATION_ID:
+        raise _damaged(path, "it is not a run's log")
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{path} has format {version}, and this rsi-tui reads up to {FORMAT_VERSION}. "
+            "Upgrade rsi-tui."
+        )
+
+
+async def create_database(path: Path, first: Event, summary: bytes) -> None:
+    """The log appears whole or not at all."""
+    draft = path.with_suffix(".new")
+    schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    async with _connect(draft, "mode=rwc") as db:
+        with _explained(path):
+            await db.executescript(
+                f"BEGIN; {schema} PRAGMA application_id = {_APPLICATION_ID}; "
+                f"PRAGMA user_version = {FORMAT_VERSION};"
+            )
+        await Database(db, path).append([first], summary)
+        await _prepare_to_write(db, path)
+    draft.rename(path)
+
+
+@contextlib.asynccontextmanager
+async def _connect(path: Path, mode: str) -> AsyncIterator[aiosqlite.Connection]:
+    with _explained(path):
+        db = await aiosqlite.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, timeout=30)
+    try:
+        yield db
+    finally:
+        await db.close()
+
+
+def _read_mode(path: Path) -> str:
+    """A reader that may write can tidy up after a killed engine; one that may not must not try."""
+    if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
+        return "mode=rw"
+    return "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
+
+
+async def _prepare_to_write(db: aiosqlite.Connection, path: Path) -> None:
+    journal = "DELETE" if _is_on_network(path) else "WAL"
+    with _explained(path):
+        await db.executescript(f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = FULL;")
+
+
+def _is_on_network(path: Path) -> bool:
+    try:
+        mounts = [line.split() for line in Path("/proc/mounts").read_text().splitlines()]
+    except OSError:
+        return False
+    kinds = {Path(point.replace("\\040", " ")): kind for _, point, kind, *_ in mounts}
+    nearest = next((kinds[folder] for folder in path.resolve().parents if folder in kinds), "")
+    return nearest.startswith(_NETWORK_FILE_SYSTEMS)
+
+
+@contextlib.contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"):
+            raise DiskFull(f"Cannot write to {path}: the disk is full. Free some space.") from error
+        raise DatabaseError(f"Cannot use {path}: {error}.") from error
+    except (sqlite3.DatabaseError, msgspec.MsgspecError, TypeError) as error:
+        raise _damaged(path, str(error)) from error
+
+
+def _damaged(path: Path, cause: str) -> DatabaseError:
+    return DatabaseError(f"{path} is damaged: {cause}. Scored programs are still in programs/.")

@@ -1,0 +1,139 @@
+import asyncio
+import io
+import itertools
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from rsi_engine.config.study import ControllerSettings
+from rsi_engine.controllers import dqn
+from rsi_engine.controllers.features import FEATURES, Experience
+from rsi_engine.core import events
+from rsi_engine.labs.controller import lab, puzzles, simulation
+from rsi_engine.rl import offline_dqn
+from rsi_engine.rl.session import Session
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.searches.registry import SEARCHES
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError
+from rsi_tui.app import RsiApp
+from support.board import Board
+from support.inprocess import climber, logged, run
+from support.screen import shown
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+async def test_it_drives_every_search_with_operators_that_it_never_met(hill, server, search):
+    server.script = climber(seed=0)
+    small = {"families": 2, "vote_lead": 1, "batch_size": 4} if search == "lineage" else {}
+    operators = {"operators": "edit,rewrite,mutate,tune", "generation_concurrency": 1}
+    state = await run(
+        hill,
+        server=server,
+        search=search,
+        controller="dqn",
+        proposals=30,
+        concurrency=1,
+        **operators,
+        **small,
+    )
+    orders = (await logged("run", events.Asked))[1:]
+    assert state.best.score > state.candidates["c0"].score
+    for order in orders:
+        is_on_trial = order.operator not in order.values
+        assert len(order.values) == 4 - is_on_trial
+        assert is_on_trial or order.values[order.operator] == max(order.values.values())
+
+
+async def test_the_app_shows_its_choice_and_the_run_keeps_its_weights(hill):
+    state = await run(hill, controller="dqn", proposals=12, concurrency=1)
+    assert dqn.read_weights(Path("run/controller.json")) == dqn.read_weights(dqn.SHIPPED_WEIGHTS)
+    app = RsiApp(RunFolder(Path("run").absolute()))
+    async with app.run_test(size=(80, 24)):
+        assert f"▸{state.last_choice.operator} " in await shown(app, "Q-values")
+
+
+@pytest.mark.parametrize(("scale", "offset", "steps"), [(1e6, 5e6, 1), (1e-6, -1.0, 1000)])
+def test_what_it_sees_does_not_depend_on_units_or_names(scale, offset, steps):
+    def stints(scale, offset, steps, names):
+        board, experience = Board("sample", start=(offset,)), Experience(keeps_stints=True)
+        experience.tell(board.state.best.result, board.state)
+        for n, name in zip(range(60), itertools.cycle(names)):
+            id = board.order(operator=name)
+            board.score(
+                id, offset + scale * (n * 7 % 31), steps=steps * (1 + 8 * (name == names[0]))
+            )
+            experience.tell(board.state.candidates[id].result, board.state)
+        return [[*itertools.chain(*s.seen.values()), *s.gains.values()] for s in experience.stints]
+
+    plain, scaled = (
+        stints(1.0, 0.0, 1, ["tune", "mutate"]),
+        stints(scale, offset, steps, ["a", "b"]),
+    )
+    assert len(plain) == len(scaled) > 10
+    assert [*itertools.chain(*scaled)] == pytest.approx([*itertools.chain(*plain)], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "",
+        "[]",
+        json.dumps({"design": "", "features": ["age"], "layers": [[[[1]], [0]]]}),
+        json.dumps({"design": "", "features": FEATURES, "layers": []}),
+        json.dumps({"design": "", "features": FEATURES, "layers": [[[[1], [1, 2]], [0]]]}),
+        json.dumps({"design": "", "features": FEATURES, "layers": [[[[]] * len(FEATURES), []]]}),
+    ],
+)
+def test_a_file_that_holds_no_weights_is_refused(text):
+    Path("w.json").write_text(text)
+    with pytest.raises(UsageError, match=r"w\.json"):
+        make_plan("CartPole-v1", {"controller": "dqn", "controller_weights": "w.json"})
+
+
+def test_fitting_values_a_choice_for_what_it_leads_to():
+    """A pays 0.2 and ends it. B pays nothing, and then C, which pays 1, is on offer beside A."""
+    a, b, c = np.eye(3)
+    taken, offered = np.array([a, b, c]), np.array([[a, a], [a, c], [a, a]])
+    lessons = [offline_dqn.Lesson([0.2, 0, 1], [0, gamma, 0], np.ones(3)) for gamma in (0.9, 0.0)]
+    fitted = offline_dqn.fit(taken, offered, lessons, torch.device("cpu"))
+    assert dqn._values(fitted[0], taken) == pytest.approx([0.2, 0.9, 1], abs=0.03)
+    assert dqn._values(fitted[1], taken) == pytest.approx([0.2, 0.0, 1], abs=0.03)
+
+
+@pytest.mark.parametrize("family", puzzles.TRAINING | puzzles.HELDOUT)
+def test_each_puzzle_can_be_improved_and_a_bout_repeats(family):
+    first, again = (simulation.play(simulation.Simulation(family, 1, "mix"), 120) for _ in range(2))
+    assert first.best == again.best == sorted(first.best) and first.best[-1] > first.best[0]
+
+
+async def test_the_lab_trains_on_stored_runs_and_its_weights_drive_a_run(
+    hill, tmp_path, monkeypatch
+):
+    await run(hill, "stored", proposals=20, concurrency=1)
+    monkeypatch.setattr(lab, "TRAINING_SEEDS", [100])
+    monkeypatch.setattr(lab, "VALIDATION_SEEDS", [200])
+    monkeypatch.setattr(puzzles, "TRAINING", {"bowl": puzzles.bowl})
+    monkeypatch.setattr(puzzles, "HELDOUT", {"spread": puzzles.spread})
+    monkeypatch.setattr(offline_dqn, "_UPDATES", 50)
+    session = Session(
+        out := io.BytesIO(), None, tmp_path / "checkpoints", None, torch.device("cpu")
+    )
+    settings = ControllerSettings(train=True, from_runs=(str(tmp_path / "stored"),))
+    await asyncio.to_thread(lab.run, session, [0], settings)
+    assert b"in stored runs" in out.getvalue() and b" 0 in stored" not in out.getvalue()
+    report = json.loads(Path("results/report.json").read_text())
+    arms = [each["arm"] for each in report["results"]]
+    assert {"dqn", "mix", "uniform", "bandit", "tune", "mutate"} < set(arms)
+    assert max(each["mean"] for each in report["results"] if each["metric"] == "on spread") == 1
+    assert len(report["claims"]) == 4 and report["limits"]
+    state = await run(
+        hill, controller="dqn", controller_weights="results/controller.json", proposals=3
+    )
+    assert (
+        state.last_choice.values
+        and Path("run/controller.json").read_bytes() == Path("results/controller.json").read_bytes()
+    )

@@ -1,0 +1,62 @@
+"""What is on disk is always a prefix of the log, so a kill at any moment is a cut at some event."""
+
+import random
+import shutil
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from rsi_engine.core import events
+from rsi_engine.storage.run_folder import RunFolder
+from support import inprocess
+from support.cli import query
+
+SETTINGS = {
+    "elite": {"population": 4, "elites": 3},
+    "alphaevolve": {"migration_interval": 3},
+    "shinka": {"migration_interval": 4, "reflection_interval": 4, "island_size": 3, "novelty": 0.9},
+    "lineage": {"families": 2, "batch_size": 2, "vote_lead": 2, "cull_percent": 50},
+    "sample": {},
+}
+
+
+async def story(out):
+    kept = (
+        e for e in await inprocess.logged(out) if not isinstance(e, events.Opened | events.Started)
+    )
+    timeless = ({**msgspec.to_builtins(e), "seq": 0, "time": 0, "seconds": 0} for e in kept)
+    return list(timeless)
+
+
+@pytest.mark.parametrize("has_model", [False, True], ids=["free", "model"])
+@pytest.mark.parametrize("search", SETTINGS)
+async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, search, has_model):
+    server.script = inprocess.climber()
+    one_job = {
+        "concurrency": 1,
+        "generation_concurrency": 1,
+        "seeds": "0-1",
+        "heldout_seeds": "8-9",
+    }
+    options = {
+        "search": search,
+        "proposals": 14,
+        "controller": "bandit" if search == "shinka" else "mix",
+    }
+    state = await inprocess.run(
+        hill, "whole", server if has_model else None, **one_job | options | SETTINGS[search]
+    )
+    assert (state.stopped.status, state.proposals) == ("finished", 14)
+    whole = await story("whole")
+
+    cuts = range(1, state.seq)
+    for cut in cuts if search == "elite" else random.Random(0).sample(cuts, 8):
+        shutil.copytree("whole", out := f"cut-{cut}")
+        query(out, f"DELETE FROM events WHERE seq > {cut}")
+        shutil.rmtree(f"{out}/programs")
+        [(stored,)], calls = query(out, "SELECT count(*) FROM calls"), len(server.bodies)
+        await inprocess.finish(RunFolder(Path(out).absolute()))
+        assert await story(out) == whole, f"cut after event {cut}"
+        assert len(server.bodies) - calls == state.total.calls - stored
+        assert Path(out, "best.py").read_text() == state.best.code

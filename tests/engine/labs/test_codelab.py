@@ -1,0 +1,125 @@
+import csv
+import io
+import json
+import math
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rsi_engine.config.study import CodeLabSettings
+from rsi_engine.labs.codelab import lab
+from rsi_engine.labs.codelab.programs import every_program, libraries
+from rsi_engine.labs.codelab.suites import SUITES, Workload
+from rsi_engine.labs.codelab.timing import Timing
+from rsi_engine.labs.codelab.world import EditWorld
+from rsi_engine.rl.session import Session, StageResult
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_tui.app import RsiApp
+from support.cli import rsi, show
+from support.screen import shown
+
+
+async def test_the_published_protocol_checks_every_program_and_shows_its_edits():
+    printed = rsi("lab", "codelab", "--published", "--device", "cpu", "--out", "run").stdout
+    assert "96 of 96" in printed and "72 of 72" in printed and "no test can pass" in printed
+    run = show("run")
+    speed_ups = {each["arm"]: each["mean"] for each in run["results"]}
+    assert {"online", "target", "double", "dueling", "scipy-tree", "scikit-learn"} < set(speed_ups)
+    assert all(1 < speed_ups[arm] <= speed_ups["oracle"] for arm in ("random", "dueling", "fixed"))
+    assert json.loads(Path("run/results/report.json").read_text())["limits"] == run["limits"]
+    with Path("run/results/heldout_results.csv").open(encoding="utf-8-sig") as file:
+        rows = [float(row["speed_up"]) for row in csv.DictReader(file) if row["arm"] == "double"]
+    assert len(rows) == 18 and np.exp(np.log(rows).mean()) == pytest.approx(speed_ups["double"])
+    assert len([*Path("run/results").glob("*.png")]) == 2
+
+    app = RsiApp(RunFolder(Path("run").absolute()))
+    async with app.run_test(size=(160, 48)) as pilot:
+        await shown(app, "on nearest 18×400×48")
+        await pilot.press("2", "j", "enter")
+        await shown(app, "def nearest(queries, points, k)")
+
+
+def timed(workloads, sources):
+    timing = Timing(workloads, sources, "auto", 1, interleaved=True)
+    list(timing.run())
+    return np.array(timing.outcome().result)
+
+
+def test_a_planted_wrong_program_gets_no_time_and_is_never_kept():
+    suite = SUITES["published"]
+    sources = [program.source("nearest") for program in every_program(3)]
+    sources[8] = sources[8].replace("[:, :k]", "[:, 1 : k + 1]")
+    sources[16] = "def nearest(*_):\n    raise MemoryError"
+    sources[4] = sources[4].replace("near, order, axis=1)", "near, order[:, ::-1], axis=1)")
+    seconds = timed(suite.training[:1], lambda _: sources)
+    assert np.flatnonzero(np.isinf(seconds)).tolist() == [4, 8, 16]
+    world, start = EditWorld(suite, suite.training[:1], seconds), np.zeros(3, int)
+    programs, rewards = world.step(start, start, np.arange(3))
+    assert not programs.any() and not rewards.any()
+
+
+def test_every_program_is_exact_but_for_float32_products_on_shifted_data():
+    cases = [
+        Workload(job, 40, 300, 20, 5, shift, 1)
+        for job in ("nearest", "within")
+        for shift in (0, 1000)
+    ]
+    programs = every_program(4)
+    seconds = timed(
+        cases, lambda job: [*(p.source(job) for p in programs), *libraries(job).values()]
+    )
+    assert np.isfinite(seconds[::2]).all()
+    for times in seconds[1::2]:
+        wrong = {p for p, time in zip(programs, times, strict=False) if time == math.inf}
+        assert wrong == {p for p in programs if p.single and p.kernel in (1, 2)}
+
+
+def trained(tmp_path, monkeypatch, heldout_seed, training_seed=0, **options):
+    """The whole lab, with drawn times in place of the sandbox's."""
+
+    class Drawn(lab.Quick):
+        def __init__(self, workloads, sources, *_, **__):
+            rng = np.random.default_rng(training_seed if workloads[0].seed < 6000 else heldout_seed)
+            times = rng.uniform(1, 9, (len(workloads), len(sources("nearest"))))
+            super().__init__(StageResult, [], times.tolist())
+
+    monkeypatch.setattr(lab, "Timing", Drawn)
+    session = Session(io.BytesIO(), None, tmp_path / "checkpoints", None, torch.device("cpu"))
+    lab.run(session, [0, 1], CodeLabSettings(published=True, **options))
+    weights = torch.cat([part.ravel() for layer in session._results["training"] for part in layer])
+    return weights, json.loads((tmp_path / "results/report.json").read_text())
+
+
+def test_heldout_timings_cannot_affect_the_weights(tmp_path, monkeypatch):
+    (first, report), (second, other) = (trained(tmp_path, monkeypatch, seed) for seed in (1, 2))
+    assert torch.equal(first, second) and report["results"] != other["results"]
+    assert not torch.equal(first, trained(tmp_path, monkeypatch, 1, training_seed=5)[0])
+
+
+def test_the_factorial_isolates_each_part(tmp_path, monkeypatch):
+    _, report = trained(tmp_path, monkeypatch, 1, factorial=True, suite="harder")
+    assert sum(each["n"] == 2 for each in report["results"]) == 12 + 1
+    assert sum(claim["text"].endswith("helps") for claim in report["claims"]) == 4
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 2**32))
+def test_no_edits_beat_the_oracles_and_none_make_a_program_slower(seed):
+    rng, suite = np.random.default_rng(seed), SUITES["published"]
+    world = EditWorld(suite, suite.heldout, rng.uniform(1, 9, (3, 24)))
+    fixed, oracle = (world.follow(edits)[0] for edits in world.best_sequences())
+    gains, _ = world.follow(rng.integers(6, size=(50, 1, 5)))
+    assert (gains >= 0).all() and (gains <= oracle).all() and gains.mean(1).max() <= fixed.mean()
+
+
+def test_knn_times_a_program_from_outside_and_refuses_a_wrong_one():
+    fast = every_program(3)[12].source("nearest")
+    for name, code in (("fast.py", fast), ("wrong.py", fast.replace("2 * queries", "queries"))):
+        Path(name).write_text(code)
+    start, quick = (json.loads(rsi("eval", "knn", *f, "--json").stdout) for f in ([], ["fast.py"]))
+    assert start["score"] > 0 and len(quick["metrics"]) == 3
+    assert "neighbours are wrong" in rsi("eval", "knn", "wrong.py", code=1).stdout

@@ -1,0 +1,158 @@
+"""Money, outages and prompts, through a whole run."""
+
+import time
+from pathlib import Path
+
+import pytest
+
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import events
+from rsi_engine.runner import launch
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError
+from support.cli import rsi, write
+from support.inprocess import climber, finish, logged, run, write_hill
+from support.model_server import error, streamed
+
+KEY = "sk-test-0123456789"
+SOON = {"retry-after-ms": "10"}
+
+
+async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
+    answer = climber(seed=2)
+    server.script = lambda prompt: (
+        error(503, "down", SOON) if len(server.bodies) < 60 else answer(prompt)
+    )
+    state = await run(hill, server=server, proposals=3)
+    assert [each.status for each in state.candidates.values()] == ["scored"] * 4
+    assert state.total.calls == len(server.bodies) - 59
+    assert [each.level for each in await logged("run", events.Noticed)] == ["trouble", "info"]
+
+
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        (error(401, "bad key"), "refused the key"),
+        (error(429, "no money", type="insufficient_quota"), "out of credit"),
+        (error(503, "down", SOON), "unavailable for over"),
+        (error(400, "unknown field"), "unknown field"),
+    ],
+)
+async def test_a_lasting_refusal_stops_the_run_resumably(hill, server, response, words):
+    server.script = [response]
+    state = await run(hill, server=server, proposals=5, outage_timeout=0.2)
+    assert state.stopped.status == "failed" and words in state.stopped.reason
+    assert not state.failed
+    server.script = climber(seed=2)
+    state = await finish(RunFolder(Path("run").absolute()))
+    assert (state.stopped.status, state.proposals) == ("finished", 5)
+
+
+@pytest.mark.parametrize("reports_cost", [False, True])
+async def test_dollars_are_exceeded_by_one_call_at_most(hill, server, reports_cost):
+    answer, cost = climber(seed=0), {"cost": 0.15} if reports_cost else {}
+    server.script = lambda prompt: time.sleep(0.05) or streamed(answer(prompt), **cost)
+    price = {} if reports_cost else {"price": "1000,1000"}
+    state = await run(hill, server=server, dollars=1, generation_concurrency=16, **price)
+    assert len(server.bodies) == 7
+    assert state.total.dollars == state.by_model["scripted"].dollars == pytest.approx(1.05)
+    assert not state.pending, "what was paid for is evaluated"
+
+
+async def test_an_unknown_price_is_not_counted_as_zero(hill, server, monkeypatch):
+    server.script = climber(seed=0)
+    assert (await run(hill, "free", server, proposals=1)).total.known_dollars is None
+    state = await run(hill, server=server, dollars=1)
+    assert "--price" in state.stopped.reason and state.stopped.is_final
+    assert state.total.calls == 1 and state.candidates["c1"].code and not state.pending
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(UsageError, match="--price"):
+        make_plan("CartPole-v1", {"model": "openai/x", "dollars": 1})
+
+
+@pytest.mark.parametrize(
+    ("options", "more", "words"),
+    [
+        ({"proposals": 1}, Budget(dollars=1), "price of scripted is unknown"),
+        ({"proposals": 1, "price": "0,0"}, Budget(dollars=1), "would never end"),
+        ({"dollars": 0.1, "price": "1000,1000"}, Budget(proposals=2), "add --dollars"),
+    ],
+)
+async def test_more_budget_that_cannot_work_is_refused_and_harms_nothing(
+    hill, server, options, more, words
+):
+    server.script = climber(seed=2)
+    await run(hill, server=server, **options)
+    with pytest.raises(UsageError, match=words):
+        await launch.resume(RunFolder(Path("run").absolute()), more, print)
+    assert not list(Path("run/inbox").iterdir())
+
+
+async def test_an_overflow_drops_inspirations_and_then_shortens_the_reply(hill, server):
+    answer = climber(seed=2)
+
+    def script(prompt):
+        is_too_long = "Other programs" in prompt or server.bodies[-1]["max_tokens"] > 4000
+        return error(400, "context length exceeded") if is_too_long else answer(prompt)
+
+    server.script = script
+    state = await run(
+        hill,
+        server=server,
+        search="shinka",
+        islands=1,
+        proposals=5,
+        operators="edit",
+        generation_concurrency=1,
+        concurrency=1,
+    )
+    assert any("Other programs" in prompt for prompt in server.prompts)
+    assert len(state.scored) == 6
+
+
+async def test_a_server_that_cuts_prompts_silently_gets_a_warning(hill, server):
+    write(hill, task_toml=f'description = "{"word " * 4000}"')
+    server.script = lambda prompt: streamed(climber()(prompt), prompt_tokens=2048)
+    assert "cutting" in next(iter((await run(hill, server=server, proposals=1)).warnings))
+
+
+async def test_an_edit_prompt_holds_seed_scores_and_feedback_as_text(hill, server):
+    write(
+        hill,
+        evaluate_py="def evaluate(program, seed):\n    return seed + 0.25",
+        task_toml='description = "{{ 7 * 7 }}"',
+    )
+    server.script = climber()
+    await run(hill, server=server, proposals=1, operators="edit", seeds="3-4")
+    assert "Scores by seed: 3.25, 4.25" in server.prompts[0]
+    assert "{{ 7 * 7 }}" in server.prompts[0]
+
+
+async def test_a_user_can_override_a_prompt(hill, server):
+    server.script = climber()
+    write("mine", new_md="Do better than {{ start.code }}")
+    await run(hill, server=server, proposals=1, prompts="mine")
+    assert (await logged("run", events.Replied))[0].prompt.startswith("Do better than def weights")
+    for files, words in (
+        ({"nwe_md": ""}, "not the name of a prompt"),
+        ({"new_md": "{{ strat }}"}, "Did you mean start"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            make_plan(str(hill), {"prompts": write(words, **files)})
+
+
+def test_the_key_is_in_no_file_of_the_run_and_in_no_output(server, monkeypatch):
+    monkeypatch.setenv("RSI_API_KEY", KEY)
+    server.script = [
+        f"Your key is {KEY}",
+        error(500, f"oops {KEY}", SOON),
+        error(401, f"bad {KEY}"),
+    ]
+    flags = ["--sandbox", "local", "--unconfined", "--generation-concurrency", 1, "--json"]
+    done = rsi("run", write_hill(), *server.flags, *flags, "--out", "run", code=1)
+    assert server.headers[0]["authorization"] == f"Bearer {KEY}"
+    assert KEY not in done.stdout + done.stderr
+    assert not [
+        path for path in Path().rglob("*") if path.is_file() and KEY.encode() in path.read_bytes()
+    ]

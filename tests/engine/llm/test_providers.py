@@ -1,0 +1,255 @@
+"""What providers really send and refuse, against a loopback server."""
+
+import asyncio
+import email.utils
+import json
+import threading
+import time
+
+import pytest
+
+from rsi_engine.config.spec import Models
+from rsi_engine.llm.client import HttpModel
+from rsi_engine.llm.errors import TooLong, Unavailable
+from rsi_engine.llm.messages import CallRefused, Request
+from rsi_engine.llm.providers import PROVIDERS, routes_for
+from rsi_engine.util.errors import RunError, UsageError
+from support.model_server import Raw, delta, error, plain, sse, streamed
+
+KEY = "sk-test-0123456789"
+REQUEST = Request("be brief", "hello", 777)
+WHOLE = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
+
+
+@pytest.fixture
+def call(server, monkeypatch):
+    """Calls a named provider, whose URL is swapped for the test server's."""
+
+    async def complete(provider, *script, request=REQUEST, timeout=30):
+        monkeypatch.setitem(PROVIDERS, provider, PROVIDERS[provider]._replace(url=server.url))
+        monkeypatch.setenv(PROVIDERS[provider].key_variable or "UNUSED", f"{KEY}\n")
+        server.script = list(script)
+        [route] = routes_for(Models(names=(f"{provider}/a/b:nitro",))).values()
+        model = HttpModel(route, timeout)
+        try:
+            return await (model.complete(request) if request else model.listed_price())
+        finally:
+            await model.close()
+
+    return complete
+
+
+@pytest.mark.parametrize("provider", ["openrouter", "openai", "gemini", "ollama"])
+async def test_a_request_has_only_the_fields_that_its_provider_knows(call, server, provider):
+    await call(provider, "hi")
+    length = "max_completion_tokens" if provider == "openai" else "max_tokens"
+    assert server.bodies[0] == {
+        "model": "a/b:nitro",
+        "messages": [
+            {"role": "system", "content": "be brief"},
+            {"role": "user", "content": "hello"},
+        ],
+        "stream": True,
+        "stream_options": {"include_usage": True},
+        length: 777,
+    }
+    assert server.headers[0].get("authorization") == (
+        None if provider == "ollama" else f"Bearer {KEY}"
+    )
+    await call(provider, "hi", request=REQUEST._replace(temperature=0.0))
+    assert server.bodies[1]["temperature"] == 0
+
+
+def test_names_lead_to_the_usual_urls_and_a_key_goes_only_to_its_provider(monkeypatch):
+    monkeypatch.setenv("GEMINI_API_KEY", KEY)
+    gemini, ollama = routes_for(Models(names=("gemini/x", "ollama/y"))).values()
+    assert gemini.provider.url == "https://generativelanguage.googleapis.com/v1beta/openai"
+    assert (ollama.provider.url, ollama.key) == ("http://localhost:11434/v1", "")
+    assert KEY not in repr(gemini)
+    custom = Models(names=("gemini/x",), base_url="http://localhost:1/v1")
+    assert [(r.model, r.key) for r in routes_for(custom).values()] == [("gemini/x", "")]
+    monkeypatch.setenv("RSI_API_KEY", "own")
+    assert routes_for(custom)["gemini/x"].key == "own"
+    monkeypatch.setenv("RSI_API_KEY", "a\nsecret")
+    with pytest.raises(UsageError, match="line break") as refusal:
+        routes_for(custom)
+    assert "secret" not in str(refusal.value)
+
+
+def usage(prompt, completion, **more):
+    return {
+        "choices": [],
+        "usage": {"prompt_tokens": prompt, "completion_tokens": completion, **more},
+    }
+
+
+@pytest.mark.parametrize(
+    ("response", "expected"),
+    [
+        (sse(delta(None), delta("hi", "stop")), {"text": "hi", "input_tokens": 0}),
+        (
+            sse(delta("hi", "stop"), usage(1, 1), usage(7, 9)),
+            {"input_tokens": 7, "output_tokens": 9},
+        ),
+        (sse(delta("hi", "stop"), usage(7, 9, total_tokens=30)), {"output_tokens": 23}),
+        (sse(delta("hi", "stop"), usage(7, 9, cost=0.25)), {"dollars": 0.25}),
+        (sse(": OPENROUTER PROCESSING", delta("hi", "stop")), {"text": "hi"}),
+        (
+            sse(delta(reasoning="a"), delta(reasoning_content="b"), delta("c", "stop")),
+            {"reasoning": "ab", "text": "c"},
+        ),
+        (sse(delta("a\u2028b\x85c", "stop")), {"text": "a\u2028b\x85c"}),
+        (sse(delta("cut", "length")), {"truncated": True}),
+        (sse(delta(f"I saw {KEY}", "stop")), {"text": "I saw [key]"}),
+        (
+            Raw([bytes([b]) for b in b"".join(streamed("é☃").chunks).replace(b"\n", b"\r\n")]),
+            {"text": "é☃"},
+        ),
+        (plain(WHOLE), {"text": "hi"}),
+        (Raw([json.dumps(WHOLE, indent=1).encode()]), {"text": "hi"}),
+        (plain({"choices": [{"message": {"content": None}}]}), {"text": ""}),
+    ],
+)
+async def test_a_reply_is_read_in_every_form(call, response, expected):
+    assert vars(await call("openrouter", response)).items() >= expected.items()
+
+
+OVERFLOW = "This model's maximum context length is 4096 tokens. However, you requested 17000 tokens"
+
+
+@pytest.mark.parametrize(
+    ("response", "kind", "words"),
+    [
+        *(
+            (error(status, "later"), Unavailable, "later")
+            for status in (408, 409, 429, 500, 503, 529)
+        ),
+        (None, Unavailable, "disconnected"),
+        (sse(delta("half"), done=False), Unavailable, "broke off"),
+        (Raw([b"<html>Bad gateway</html>"], 502), Unavailable, "502"),
+        (error(401, f"Incorrect API key: {KEY}"), RunError, "refused the key"),
+        (error(403, "no"), RunError, "refused the key"),
+        (error(404, "no such model"), RunError, "has no model"),
+        (error(429, "quota", type="insufficient_quota"), RunError, "out of credit"),
+        (error(402, "pay"), RunError, "out of credit"),
+        (error(402, "in flight", {"Retry-After": "1"}), Unavailable, "in flight"),
+        (error(200, "upstream", code=502), Unavailable, "upstream"),
+        (error(200, "no", code="401"), RunError, "refused the key"),
+        (
+            sse(delta("a"), {"choices": [{"error": {"code": "server_error", "message": "mid"}}]}),
+            Unavailable,
+            "mid",
+        ),
+        (sse(delta("a", "error")), Unavailable, "ended in an error"),
+        (
+            plain([{"error": {"code": 400, "message": "API key not valid"}}], 400),
+            RunError,
+            "refused the key",
+        ),
+        (
+            plain([{"error": {"code": 400, "message": "Unknown name"}}], 400),
+            CallRefused,
+            "Unknown name",
+        ),
+        (
+            plain({"object": "error", "message": OVERFLOW, "code": 400}, 400),
+            TooLong,
+            "does not fit",
+        ),
+        (
+            sse({"object": "error", "message": OVERFLOW, "type": "BadRequestError"}),
+            TooLong,
+            "does not fit",
+        ),
+        (
+            error(400, "too big", type="exceed_context_size_error", n_ctx=2048),
+            TooLong,
+            "does not fit",
+        ),
+    ],
+)
+async def test_a_refusal_is_sorted_by_what_can_be_done(call, response, kind, words):
+    with pytest.raises(kind, match=words) as refusal:
+        await call("openrouter", response)
+    assert KEY not in str(refusal.value)
+
+
+async def test_the_wait_is_the_one_that_the_server_asks_for(call):
+    date = email.utils.formatdate(time.time() + 3600, usegmt=True)
+    for headers, wait in (
+        ({"retry-after-ms": "250", "Retry-After": "9"}, 0.25),
+        ({"Retry-After": "9"}, 9),
+        ({"Retry-After": date}, pytest.approx(3600, abs=60)),
+        ({"Retry-After": "soon"}, None),
+    ):
+        with pytest.raises(Unavailable) as outage:
+            await call("openai", error(429, "slow down", headers))
+        assert outage.value.wait == wait
+
+
+async def test_keep_alive_comments_do_not_defeat_the_timeout(call):
+    endless = (time.sleep(0.02) or b": still here\n\n" for _ in range(500))
+    with pytest.raises(Unavailable, match=r"no whole reply within 0\.3 s"):
+        await call("openrouter", Raw(endless), timeout=0.3)
+
+
+async def test_more_than_a_hundred_calls_can_be_open_at_once(server):
+    everyone = threading.Barrier(110, timeout=60)
+    server.script = lambda _: str(everyone.wait())
+    model = HttpModel(routes_for(Models(names=("x",), base_url=server.url))["x"], 90)
+    replies = await asyncio.gather(*(model.complete(REQUEST) for _ in range(110)))
+    await model.close()
+    assert len({reply.text for reply in replies}) == 110
+
+
+async def test_openrouter_lists_prices_per_token_as_strings(call, server):
+    server.listing = plain(
+        {"data": [{"id": "a/b", "pricing": {"prompt": "0.000002", "completion": "0.00001"}}]}
+    )
+    assert await call("openrouter", request=None) == pytest.approx((2, 10))
+
+
+def anthropic_stream(*last):
+    counts = {"input_tokens": 5, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 100}
+    return sse(
+        "event: message_start",
+        {"type": "message_start", "message": {"usage": counts | {"output_tokens": 1}}},
+        {"type": "ping"},
+        {"type": "something_new", "content": 3},
+        {"type": "content_block_delta", "delta": {"type": "thinking_delta", "thinking": "hm"}},
+        {"type": "content_block_delta", "delta": {"type": "text_delta", "text": "hi"}},
+        {"type": "message_delta", "delta": {}, "usage": {"output_tokens": 4}},
+        *last,
+        done=False,
+    )
+
+
+async def test_anthropic_has_its_own_request_and_cumulative_usage(call, server):
+    end = {
+        "type": "message_delta",
+        "delta": {"stop_reason": "max_tokens"},
+        "usage": {"output_tokens": 9},
+    }
+    reply = await call("anthropic", anthropic_stream(end))
+    assert (reply.text, reply.reasoning, reply.truncated) == ("hi", "hm", True)
+    assert (reply.input_tokens, reply.output_tokens) == (125, 9)
+    assert server.paths == ["/v1/messages"]
+    assert (
+        server.headers[0].items() >= {"x-api-key": KEY, "anthropic-version": "2023-06-01"}.items()
+    )
+    messages = [{"role": "user", "content": "hello"}]
+    assert server.bodies == [
+        {
+            "model": "a/b:nitro",
+            "stream": True,
+            "system": "be brief",
+            "messages": messages,
+            "max_tokens": 777,
+        }
+    ]
+
+
+async def test_anthropic_errors_can_follow_a_200(call):
+    overloaded = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
+    with pytest.raises(Unavailable, match="Overloaded"):
+        await call("anthropic", anthropic_stream(overloaded))

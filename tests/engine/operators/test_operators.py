@@ -1,0 +1,136 @@
+import contextlib
+import random
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rsi_engine.core import events
+from rsi_engine.operators.base import NoProposal, OperatorContext
+from rsi_engine.operators.mutate import mutate
+from rsi_engine.operators.splice import splice
+from rsi_engine.operators.tune.chain import RestartState
+from rsi_engine.operators.tune.optimiser import Optimiser
+from rsi_engine.programs import parsing
+from rsi_engine.programs.constants import find_constants, rewrite
+from rsi_engine.programs.tidy import tidy
+from support import inprocess
+from support.cli import write
+
+MODEL_STYLE = """\
+SCALE = 2.5
+# EVOLVE-BLOCK-START
+GAIN = -1.5  # é, before a constant
+THRESHOLD = 12
+HISTORY = 5
+
+
+def control(values):
+    window = [0.0] * HISTORY  # fixed
+    total = 0.25
+    for n in range(3):
+        total = total - 0.5 * values[n] + GAIN * values[n + 1] ** 2
+    if total > THRESHOLD and len(window) > 4:
+        total = total / 4 + 1e-9
+    return total + window[4]
+# EVOLVE-BLOCK-END
+OFFSET = 0.75
+"""
+
+
+def test_gains_and_thresholds_are_tunable_but_not_indices_shapes_or_bounds():
+    assert [c.value for c in find_constants(MODEL_STYLE)] == [-1.5, 12, 0.25, -0.5, 4]
+
+
+@given(st.lists(st.floats(-50, 50).filter(lambda v: abs(v) > 2), min_size=5, max_size=5))
+def test_rewritten_constants_mean_what_was_asked(values):
+    gain, threshold, start, weight, divisor = values
+    names = {}
+    exec(code := rewrite(MODEL_STYLE, find_constants(MODEL_STYLE), values), names)
+    total = start + weight * 6 + gain * (4 + 9 + 16)
+    expected = total / round(divisor) + 1e-9 if total > round(threshold) else total
+    assert names["control"]([1, 2, 3, 4]) == pytest.approx(expected, abs=1e-6)
+    assert parsing.frozen_parts(code) == parsing.frozen_parts(MODEL_STYLE)
+
+
+def bench(seed, *codes):
+    parents = [SimpleNamespace(code=code, id="c1") for code in codes]
+    return OperatorContext(
+        SimpleNamespace(fingerprints={}), parents, random.Random(seed), None, None
+    )
+
+
+async def test_a_long_line_of_mutations_and_splices_stays_valid_and_in_its_block():
+    line, ran = [MODEL_STYLE], 0
+    for seed in range(150):
+        with contextlib.suppress(NoProposal):
+            made = (
+                splice(bench(seed, line[-1], line[seed % len(line)]))
+                if seed % 5 == 4
+                else mutate(bench(seed, line[-1]))
+            )
+            code, names = (await made).code, {}
+            assert parsing.frozen_parts(code) == parsing.frozen_parts(MODEL_STYLE)
+            assert "range(3)" in code and "[0.0] * HISTORY" in code
+            with contextlib.suppress(ArithmeticError):
+                exec(code, names)
+                names["control"]([1, 2, 3, 4])
+                line.append(code)
+                ran += 1
+    assert ran > 100
+
+
+def test_tidying_drops_what_has_no_effect_and_nothing_else():
+    code = "def f(a, b):\n    unused = a * 2.0\n    kept = print(a)\n    y = 1.0 * a + 2.0 * b + 0.0 * a * b - 3.0 * abs(a)\n    return y\n"
+    assert tidy(code, keep_zeros=False) == code.replace("    unused = a * 2.0\n", "").replace(
+        " + 0.0 * a * b", ""
+    )
+    blank = "def f(a, b):\n    return 0.0 * a + 0.0 * b\n"
+    assert tidy(blank, keep_zeros=False) == blank
+
+
+@pytest.mark.parametrize("size", [1, 5])
+def test_an_optimiser_goes_on_from_its_stored_state(size):
+    style = RestartState().style(is_noisy=False)
+    optimiser = Optimiser(np.zeros(size), np.ones(size), style, seed=0)
+    for seed in range(60):
+        optimiser = Optimiser.load(optimiser.dump(), size, style, seed)
+        optimiser.tell([-np.sum((point - 30) ** 2) for point in optimiser.ask()])
+    assert optimiser.mean == pytest.approx([30] * size, abs=0.1)
+
+
+async def test_tune_improves_a_model_style_program_along_one_line(hill):
+    write(
+        hill,
+        program_py=MODEL_STYLE,
+        evaluate_py="def evaluate(program, seed):\n    return -abs(program.control([1, 2, 3, 4]) + 7)",
+    )
+    state = await inprocess.run(hill, proposals=8, operators="tune", concurrency=1)
+    assert state.best.score > -0.1 > state.candidates["c0"].score
+    assert not state.failed
+    assert [each.order.parents for each in state.scored[1:4]] == [("c0",), ("c1",), ("c2",)]
+    assert "HISTORY = 5" in state.best.code and "window[4]" in state.best.code
+    assert parsing.frozen_parts(state.best.code) == parsing.frozen_parts(MODEL_STYLE)
+
+
+async def test_tuning_and_racing_never_touch_heldout_seeds(hill, monkeypatch):
+    played, evaluate = [], inprocess.FakeSandbox.evaluate
+    monkeypatch.setattr(
+        inprocess.FakeSandbox,
+        "evaluate",
+        lambda self, codes, seeds, *more: (
+            played.append(list(seeds)) or evaluate(self, codes, seeds, *more)
+        ),
+    )
+    state = await inprocess.run(
+        hill, proposals=40, seeds="0-15", heldout_seeds="1000-1004", concurrency=1
+    )
+    reports = [e for e in await inprocess.logged("run", events.Measured) if e.panel == "heldout"]
+    assert sum(bool({*range(1000, 1005)} & set(seeds)) for seeds in played) == len(reports)
+    raced = [
+        e for e in await inprocess.logged("run", events.Skipped) if "first 2 seeds" in e.reason
+    ]
+    assert raced and {each.episodes for each in raced} == {2}
+    assert {len(each.result.scores) for each in state.scored} == {16}

@@ -1,0 +1,127 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from rsi_engine.config.spec import Budget
+from rsi_engine.core import commands, events
+from rsi_engine.searches.base import Done, ids
+from rsi_engine.searches.lineage.search import bonus_weights
+from support import inprocess
+from support.board import Board
+
+SMALL = {"families": 2, "batch_size": 2, "bonus_batches": 0, "cull_percent": 0, "has_model": False}
+
+
+def draft(name):
+    return f'Here:\n```json\n{{"families": [{{"Name": "{name}", "idea": "a {{b}}"}}]}}\n```'
+
+
+def drafted(**options):
+    board = Board("lineage", **options)
+    assert [board.answer(draft(name)).template for name in "ABCDE"] == ["plan"] * 5
+    return board
+
+
+def test_votes_go_on_until_one_draft_leads_by_three():
+    board = drafted()
+    for vote in (
+        "Vote: 2",
+        "2",
+        "Plan 2 is weak. **Vote:** 4",
+        "Vote: 77",
+        "vote: plan 2",
+        "Vote: 2",
+    ):
+        assert board.answer(vote).template == "vote"
+    [plan] = board.decide()
+    assert plan.data == {"families": [{"name": "family 1 B", "idea": "a {b}"}]}
+    assert board.ask().variables["fields"] == ("hypothesis", "mechanism", "change", "test")
+
+
+def test_a_plurality_decides_at_forty_votes():
+    board = drafted()
+    for n in range(40):
+        board.answer(f"Vote: {(3, 1)[n % 2] if n < 39 else 3}")
+    assert list(board.decide()[0].data["families"][0].values()) == ["family 1 C", "a {b}"]
+
+
+def test_a_model_that_cannot_plan_still_gets_families():
+    board = Board("lineage")
+    for _ in range(5):
+        board.answer("No.")
+    board.decide()
+    assert len(board.search.families) == 10
+    assert board.ask().with_model == {"new": 1}
+
+
+def test_a_round_is_a_batch_for_each_family_then_bonuses_with_a_cull_after_each():
+    board = Board("lineage", has_model=False)
+    board.decide()
+    swept = [board.fill(float(n)) for n in range(100)]
+    assert [len(members) for members in board.state.groups.values()] == [10] * 10
+    decisions = board.decide()
+    assert [d.kind for d in decisions] == ["cull", *["retirement"] * 9, "bonus"]
+    assert set(decisions[0].candidates) == set(swept[:90])
+    bonus = [board.state.candidates[board.fill(0.0)].order for _ in range(10)]
+    [parent] = {order.parents[0] for order in bonus}
+    assert parent in swept[90:]
+    assert [d.kind for d in board.decide()] == ["cull", "bonus"]
+    assert ids(board.search.families["family 10"].members) == (swept[99], swept[98])
+
+
+def test_the_incumbent_changes_only_for_a_gain_of_two_standard_errors():
+    board = Board("lineage", start=(0.0, 0.0, 0.0), **SMALL | {"families": 1, "batch_size": 1})
+    incumbents = []
+    for scores in ((1.0, 5.0, 9.0), (30.0, 4.0, 9.0), (2.0, 6.1, 9.9)):
+        board.decide()
+        board.fill(scores)
+        incumbents.append(board.search.families["family 1"].incumbent.id)
+    assert incumbents == ["c1", "c1", "c3"]
+
+
+def test_batches_alternate_and_the_run_ends_when_every_family_stagnates():
+    board, kinds = Board("lineage", **SMALL), []
+    while board.decide() is not None and not isinstance(board.ask(), Done):
+        kinds.append(board.search.families["family 1"].next_kind)
+        for _ in range(4):
+            board.fill(1.0)
+    assert kinds == ["found", "refine", "pivot", "refine"]
+    assert [d.kind for d in board.state.decisions[-2:]] == ["stagnation"] * 2
+    assert "stagnated" in board.ask().reason
+
+    board.log(events.Steered(id="more", command=commands.Extend(Budget(minutes=1))))
+    assert [d.kind for d in board.decide()] == ["round"]
+    assert board.ask().group == "family 1"
+
+
+def test_a_family_does_not_stagnate_before_it_has_pivoted():
+    board = Board("lineage", patience=1, **SMALL)
+    while board.decide() is not None and not isinstance(board.ask(), Done):
+        board.fill(1.0)
+    assert board.search.families["family 1"].stale == ["refine", "pivot"]
+
+
+def test_bonuses_favour_rank_and_recent_gain():
+    board = Board("lineage", **SMALL | {"families": 3, "batch_size": 1})
+    for scores in ((9, 5, 1), (9, 5, 2)):
+        board.decide()
+        for score in scores:
+            board.fill(float(score))
+    assert bonus_weights(list(board.search.families.values())) == pytest.approx(
+        [1, 1 / 2, 1 / 3 + 1]
+    )
+
+
+async def test_the_plan_comes_before_any_code_guides_it_and_is_exported(hill, server):
+    server.script = inprocess.climber(seed=0)
+    await inprocess.run(
+        hill, server=server, search="lineage", families=2, approaches=3, proposals=2
+    )
+    purposes = [reply.purpose for reply in await inprocess.logged("run", events.Replied)]
+    assert set(purposes[: purposes.index("new")]) == {"plan", "vote"}
+    assert not {"plan", "vote"} & set(purposes[purposes.index("new") :])
+    families = json.loads(Path("run/decomposition.json").read_text())["families"]
+    assert [len(family["approaches"]) for family in families] == [3, 3]
+    for approach in families[0]["approaches"][:2]:
+        assert any(f"hypothesis: {approach['hypothesis']}" in prompt for prompt in server.prompts)
