@@ -99,7 +99,7 @@ def test_a_missing_extra_gets_its_install_command(monkeypatch):
 
 
 def test_the_example_in_the_docs_runs():
-    page = Path(__file__).parents[2] / "docs" / "python.md"
+    page = Path(__file__).parents[3] / "docs" / "python.md"
     [example] = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     done = subprocess.run(
         [sys.executable, "-c", example], capture_output=True, text=True, check=True
