@@ -147,7 +147,9 @@ class Terminal:
 def watch(candidates: int) -> dict[str, float]:
     writer = Writer(f"run-{candidates}")
     writer.breed(candidates + 1)
-    ranking = [each.name for each in sorted(writer.state.scored, key=lambda c: -c.fitness)]
+    ranking = [
+        each.name for each in sorted(writer.state.candidates.scored, key=lambda c: -c.fitness)
+    ]
     with writer.folder.locked(), contextlib.closing(Terminal("resume", writer.folder.path)) as app:
         figures = {"the first screen": app.until("Leaderboard")}
         figures["all of the log read"] = app.until(f"{candidates // 10:,} steps to the best")

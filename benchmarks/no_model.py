@@ -50,7 +50,7 @@ async def measure(task: str, row: Row, seed: str) -> tuple[float, int, float]:
     )
     assert run.best and run.best.score is not None
     score = run.best.score if run.best.heldout is None else run.best.heldout
-    minutes = (await read_state(RunFolder(run.path))).seconds / 60
+    minutes = (await read_state(RunFolder(run.path))).clock.seconds / 60
     report(f"  seed {seed}", f"{score:.6g}, {run.episodes:,} episodes, {minutes:.1f} min")
     return score, run.episodes, minutes
 

@@ -43,7 +43,7 @@ def describe(comparison: Comparison, axis: str, width: int) -> Iterator[Renderab
         )
     yield rows
     yield Text()
-    verdicts = comparison.verdicts(axis)
+    verdicts = comparison.tests(axis)
     for each in verdicts:
         other = each.second if each.better == each.first else each.first
         outcome = (

@@ -6,7 +6,7 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from rsi_engine.core import events
-from rsi_engine.core.study_results import StudyResults
+from rsi_engine.core.study_state import StudyResults
 from rsi_tui import text
 from rsi_tui.text import Palette, one_line, table
 
@@ -30,11 +30,11 @@ def claim_line(claim: events.Claimed, colours: Palette) -> Text:
 
 
 def describe(findings: StudyResults) -> Iterator[RenderableType]:
-    if not findings.results:
+    if not findings.conclusions:
         return
-    has_published = any(result.published is not None for result in findings.results)
+    has_published = any(result.published is not None for result in findings.conclusions)
     rows = table("Arm", "Metric", ">Mean", ">95%", ">Seeds", *[">Published"] * has_published)
-    for previous, result in zip([None, *findings.results], findings.results, strict=False):
+    for previous, result in zip([None, *findings.conclusions], findings.conclusions, strict=False):
         arm = "" if previous and previous.arm == result.arm else result.arm
         published = [
             "" if result.published is None else text.score(result.published)

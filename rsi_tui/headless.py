@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.text import Text
 
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.runner.launch import failure_of
 from rsi_engine.storage.reader import RunReader, open_reader
 from rsi_engine.storage.run_folder import RunFolder
@@ -27,7 +27,7 @@ async def follow(folder: RunFolder, *, after: int, said: Collection[int], as_jso
     console = terminal.console()
     has_bar = console.is_terminal and not as_json
 
-    def tell(event: Event, state: State) -> None:
+    def tell(event: Event, state: RunState) -> None:
         if event.seq <= after:
             return
         if as_json:
@@ -51,7 +51,7 @@ async def follow(folder: RunFolder, *, after: int, said: Collection[int], as_jso
         _conclude(reader, as_json=as_json)
 
 
-def _progress(state: State) -> Text:
+def _progress(state: RunState) -> Text:
     share, words = overview.progress(state, is_live=True)
     line = (overview.bar(share, 12, _COLOURS), words, "  ", overview.scores(state, _COLOURS))
     return Text.assemble(*line, no_wrap=True, overflow="ellipsis")

@@ -5,13 +5,13 @@ from rich.text import Text
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui import text
 from rsi_tui.findings import claim_line
 from rsi_tui.text import Palette, one_line
 
 
-def narrate(event: Event, state: State, colours: Palette) -> Text:
+def narrate(event: Event, state: RunState, colours: Palette) -> Text:
     if isinstance(event, events.Claimed):
         return claim_line(event, colours)
     if told := _tell(event, state, colours):
@@ -21,7 +21,7 @@ def narrate(event: Event, state: State, colours: Palette) -> Text:
     return Text()
 
 
-def is_told(event: Event, state: State) -> bool:
+def is_told(event: Event, state: RunState) -> bool:
     """Whether `narrate` has words for it."""
     match event:
         case events.Scored() | events.Failed() | events.Skipped() if state.is_lab:
@@ -31,10 +31,10 @@ def is_told(event: Event, state: State) -> bool:
     return type(event) not in (events.Started, events.Written, events.Referenced)
 
 
-def is_headline(event: Event, state: State) -> bool:
+def is_headline(event: Event, state: RunState) -> bool:
     """Free operators make hundreds of candidates a minute; of those, only a new best is news."""
     if isinstance(event, events.Observed):
-        return len(state.findings.curves[event.chart][event.arm]) % 10 == 0
+        return len(state.results.curves[event.chart][event.arm]) % 10 == 0
     if state.study:
         is_news = isinstance(event, events.Opened | events.Noticed | events.Steered)
         return is_news and getattr(event, "level", "") != "limit"  # The result has those.
@@ -49,15 +49,15 @@ def is_headline(event: Event, state: State) -> bool:
     return is_told(event, state) and not is_minor
 
 
-def setting(state: State) -> list[str]:
+def setting(state: RunState) -> list[str]:
     """How, where and by whom the work is done."""
     if state.study:
         return [
             state.method,
-            state.device or "starting",
+            state.engine.device or "starting",
             text.counted(len(state.study.seeds), "seed"),
         ]
-    sandbox = f"{state.sandbox.backend} sandbox" if state.sandbox else "starting"
+    sandbox = f"{state.engine.sandbox.backend} sandbox" if state.engine.sandbox else "starting"
     authors = ", ".join(state.spec.models.names) or "free operators, no model"
     controller = f", {state.spec.controller}" * (state.spec.controller != "mix")
     return [
@@ -67,7 +67,7 @@ def setting(state: State) -> list[str]:
     ]
 
 
-def _tell(event: Event, state: State, colours: Palette) -> tuple[str, str, str] | None:
+def _tell(event: Event, state: RunState, colours: Palette) -> tuple[str, str, str] | None:
     match event:
         case events.Opened():
             return "●", colours.accent, " · ".join([state.task.name, *setting(state)])

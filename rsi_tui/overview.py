@@ -10,8 +10,7 @@ from rich.text import Text
 from rsi_engine.config.budget import shares_used
 from rsi_engine.core import events
 from rsi_engine.core.candidates import ranked
-from rsi_engine.core.state import State
-from rsi_engine.core.summary import cautions
+from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import RunReader
 from rsi_engine.storage.run_index import Listed
 from rsi_tui import findings, text
@@ -21,15 +20,19 @@ from rsi_tui.text import Palette, one_line, table
 _COLOURS = Palette()
 
 
-def progress(state: State, *, is_live: bool) -> tuple[float | None, str]:
+def progress(state: RunState, *, is_live: bool) -> tuple[float | None, str]:
     """The share of the budget that is used, if it has a size; and the same in words."""
-    now = time.time() if is_live else state.updated
-    seconds = state.seconds_at(now)
-    share = max(shares_used(state.budget, state.used(now)).values(), default=None)
+    now = time.time() if is_live else state.clock.updated
+    seconds = state.clock.seconds_at(now)
+    share = (
+        None
+        if state.study
+        else max(shares_used(state.budget, state.used(now)).values(), default=None)
+    )
     limit = f"/{state.budget.proposals:,}" if state.budget.proposals else ""
     work = f"{state.proposals:,}{limit} proposals"
     if state.study:
-        share = state.findings.done
+        share = state.results.done
         work = f"{share:.0%}"
     words = f"{work} · {text.duration(seconds)}"
     if is_live and share and 0.02 < share < 1:
@@ -44,7 +47,7 @@ def bar(share: float | None, width: int, colours: Palette) -> Text:
     return Text.assemble(("━" * done, colours.accent), ("─" * (width - done), colours.muted), " ")
 
 
-def scores(state: State, colours: Palette) -> Text:
+def scores(state: RunState, colours: Palette) -> Text:
     heldout = state.best_heldout
     if state.study and not state.best:
         return Text()
@@ -61,8 +64,8 @@ def scores(state: State, colours: Palette) -> Text:
     )
 
 
-def cost(state: State) -> str:
-    total = state.total
+def cost(state: RunState) -> str:
+    total = state.usage.total
     if not state.spec.models.names:
         return "$0.00, no model"
     tokens = f"{text.compact(total.tokens)} tokens"
@@ -70,25 +73,27 @@ def cost(state: State) -> str:
 
 
 def result(reader: RunReader) -> list[RenderableType]:
-    return [*findings.describe(reader.state.findings), _outcome(reader)]
+    return [*findings.describe(reader.state.results), _outcome(reader)]
 
 
 def _outcome(reader: RunReader) -> Text:
     """Plain lines, not a table, so that a long path is never folded."""
     state, status, folder = reader.state, reader.status, reader.folder
-    reason = f": {state.stopped.reason}" if state.stopped and status == "finished" else ""
+    reason = (
+        f": {state.engine.stopped.reason}" if state.engine.stopped and status == "finished" else ""
+    )
     work = (
         text.counted(state.proposals, "proposal"),
-        text.counted(state.total.episodes, "episode"),
+        text.counted(state.usage.total.episodes, "episode"),
     )
     if state.study:
-        work = (text.counted(len(state.study.seeds), "seed"), f"on {state.device}")
+        work = (text.counted(len(state.study.seeds), "seed"), f"on {state.engine.device}")
     rows: list[tuple[str, Text | str]] = [
         (
             "Run",
             Text.assemble(one_line(f"{state.id}  "), _COLOURS.status(status), one_line(reason)),
         ),
-        ("Work", ", ".join([*work, text.duration(state.seconds)])),
+        ("Work", ", ".join([*work, text.duration(state.clock.seconds)])),
     ]
     if (best := state.best) and best.result:
         rows += [
@@ -102,9 +107,9 @@ def _outcome(reader: RunReader) -> Text:
         rows.append(("Cost", cost(state)))
     if best:
         rows.append(("Program", text.short_path(folder.best_program(state.task.suffix))))
-    rows += [("Warning", one_line(warning, _COLOURS.warn, 1000)) for warning in cautions(state)]
-    if state.trouble and status == "running":
-        rows.append(("Trouble", one_line(state.trouble, _COLOURS.warn)))
+    rows += [("Warning", one_line(warning, _COLOURS.warn, 1000)) for warning in state.warnings()]
+    if state.engine.trouble and status == "running":
+        rows.append(("Trouble", one_line(state.engine.trouble, _COLOURS.warn)))
     if status in ("stopped", "interrupted", "running"):
         verb = "Watch" if status == "running" else "Continue"
         rows.append((verb, text.command("resume", folder.path)))
@@ -118,17 +123,17 @@ def report(reader: RunReader) -> list[RenderableType]:
         ("Task", state.task.name),
         ("Method", " · ".join(setting(state))),
     ]
-    if state.stopped and reader.status == "failed":
-        rows.append(("Error", one_line(state.stopped.reason, _COLOURS.bad, 1000)))
+    if state.engine.stopped and reader.status == "failed":
+        rows.append(("Error", one_line(state.engine.stopped.reason, _COLOURS.bad, 1000)))
     leaders = table("Leader", ">Score", "Operator", "Name")
-    for each in ranked(state.scored)[:5]:
+    for each in ranked(state.candidates.scored)[:5]:
         leaders.add_row(each.id, text.score(each.score), each.order.operator, one_line(each.name))
     usage = table("Used by", ">Proposals", ">Failed", ">Episodes", ">Calls", ">Tokens", ">Cost")
-    for name, used in (*state.by_operator.items(), *state.by_model.items()):
+    for name, used in (*state.usage.by_operator.items(), *state.usage.by_model.items()):
         counts = (used.asked, used.failed, used.episodes, used.calls, used.tokens)
         usage.add_row(one_line(name), *(f"{n:,}" for n in counts), text.dollars(used.known_dollars))
     tables = (leaders, Text(), usage, Text()) if state.best and not state.study else ()
-    return [*tables, *findings.describe(state.findings), _labelled(rows), _outcome(reader)]
+    return [*tables, *findings.describe(state.results), _labelled(rows), _outcome(reader)]
 
 
 def run_table(runs: Sequence[Listed]) -> Table:
@@ -147,7 +152,7 @@ def run_table(runs: Sequence[Listed]) -> Table:
     return rows
 
 
-def _heldout(state: State) -> str:
+def _heldout(state: RunState) -> str:
     if measured := state.best_heldout:
         if measured.error:
             return f"fails: {measured.error}"

@@ -57,7 +57,7 @@ async def main() -> None:
     await shoot("form", None, "n", wait=6)
     live = await start("run LunarLander-v3 --minutes 5")
     try:
-        while (await read_state(live)).total.episodes < 3500 and live.is_live():
+        while (await read_state(live)).usage.total.episodes < 3500 and live.is_live():
             await asyncio.sleep(2)
         await shoot("run", live)
         await shoot("picker", None)

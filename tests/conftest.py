@@ -5,7 +5,7 @@ import docker
 import pytest
 from hypothesis import HealthCheck, settings
 
-from rsi_engine.runner import process
+from rsi_engine.runner import search_run
 from rsi_engine.storage import run_folder
 from support import inprocess
 from support.cli import stop_engine
@@ -59,5 +59,5 @@ def server():
 @pytest.fixture
 def hill(monkeypatch):
     """A task that rewards accumulated edits. The engine is real; the sandbox is this process."""
-    monkeypatch.setattr(process, "open_sandbox", inprocess.open_fake_sandbox)
+    monkeypatch.setattr(search_run, "open_sandbox", inprocess.open_fake_sandbox)
     return inprocess.write_hill()

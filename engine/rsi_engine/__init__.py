@@ -12,7 +12,7 @@ __all__ = ["Program", "Run", "RunError", "Score", "evaluate", "evolve", "generat
 
 
 def __getattr__(name: str) -> object:
-    """On first use, so that importing one internal module does not load them all."""
+    """Imports a public name on first use, so that importing one module does not load them all."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module("rsi_engine.api"), name)

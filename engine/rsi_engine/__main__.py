@@ -1,4 +1,4 @@
-"""`python -m rsi_engine RUN`: the detached engine that `launch` starts."""
+"""Runs the engine's process for one run: `python -m rsi_engine RUN`. `runner.launch` starts it."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""The public Python API. Options are `rsi-tui run`'s flags, in `snake_case`."""
+"""Defines the public Python API. Its options are the flags of `rsi-tui run`, in `snake_case`."""
 
 import asyncio
 import os
@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.state import State
-from rsi_engine.core.summary import cautions
+from rsi_engine.core.state import RunState
 from rsi_engine.runner import launch
 from rsi_engine.runner.planning import make_plan
 from rsi_engine.runner.scoring import Score, evaluate_plan
@@ -23,7 +22,7 @@ _POLL_SECONDS = 0.1
 
 @dataclass(frozen=True, kw_only=True)
 class Program:
-    """One candidate. `status` is scored, failed, skipped or pending."""
+    """Describes one candidate. `status` is scored, failed, skipped or pending."""
 
     id: str
     name: str
@@ -38,7 +37,7 @@ class Program:
 
 @dataclass(frozen=True, kw_only=True)
 class Run:
-    """A run as it stood when it was read. `dollars` is None where the price is unknown."""
+    """Describes a run as it stood when it was read. `dollars` is None if the price is unknown."""
 
     id: str
     path: Path
@@ -79,7 +78,7 @@ async def generate(
 
 
 async def evaluate(task: PathLike, code: str | None = None, **options: Any) -> Score:
-    """Scores a program's text in the sandbox; by default, the task's starting program."""
+    """Scores a program's text in the sandbox, or without `code` the task's starting program."""
     plan = make_plan(
         os.fspath(task), {"heldout_seeds": "none"} | options, code=code, with_models=False
     )
@@ -98,15 +97,15 @@ async def open_run(run: PathLike) -> Run:
         best=_program(state, state.best) if state.best else None,
         programs=tuple(_program(state, candidate) for candidate in state.candidates.values()),
         proposals=state.proposals,
-        episodes=state.total.episodes,
-        model_calls=state.total.calls,
-        dollars=state.total.known_dollars,
-        warnings=tuple(cautions(state)),
+        episodes=state.usage.total.episodes,
+        model_calls=state.usage.total.calls,
+        dollars=state.usage.total.known_dollars,
+        warnings=tuple(state.warnings()),
     )
 
 
-def _program(state: State, candidate: Candidate) -> Program:
-    heldout = state.heldout.get(candidate.id)
+def _program(state: RunState, candidate: Candidate) -> Program:
+    heldout = state.leaders.heldout.get(candidate.id)
     return Program(
         id=candidate.id,
         name=candidate.name,

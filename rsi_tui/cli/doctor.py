@@ -5,9 +5,8 @@ from typing import Any
 import click
 from rich.text import Text
 
-from rsi_engine.config.options import convert_known, options_of
+from rsi_engine.config.options import convert_known, given_only, options_of
 from rsi_engine.config.spec import Models
-from rsi_engine.runner.planning import given_only
 from rsi_tui import terminal
 from rsi_tui.cli import flags
 from rsi_tui.text import one_line
@@ -22,10 +21,10 @@ _MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "
 @flags.awaited
 async def doctor(image: str | None, as_json: bool, **options: Any) -> int:
     """Check Docker, confinement, the GPU, extras and a model. Nothing is spent."""
-    from rsi_engine.runner.doctor import examine
+    from rsi_engine.runner.doctor import all_checks
 
     findings = []
-    async for finding in examine(
+    async for finding in all_checks(
         Models(**convert_known(Models, given_only(options))), image, terminal.notice
     ):
         findings.append(finding)

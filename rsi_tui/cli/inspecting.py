@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from rsi_engine.analysis import json_output
 from rsi_engine.analysis.comparison import AXES, HELDOUT, Comparison
-from rsi_engine.core import summary
 from rsi_engine.storage.reader import open_reader, read_state
 from rsi_engine.storage.run_index import find_run, list_runs
 from rsi_engine.util.errors import UsageError
@@ -30,7 +30,7 @@ async def show(run: str, as_json: bool) -> None:
     async with open_reader(await find_run(run)) as reader:
         await reader.catch_up()
         if as_json:
-            terminal.show_json(summary.describe(reader.state, reader.folder, reader.status))
+            terminal.show_json(json_output.describe(reader.state, reader.folder, reader.status))
         else:
             for part in overview.report(reader):
                 terminal.show(part)
@@ -39,7 +39,7 @@ async def show(run: str, as_json: bool) -> None:
 async def print_runs(*, as_json: bool, with_advice: bool) -> None:
     runs = await list_runs()
     if as_json:
-        terminal.show_json([summary.as_json(run.summary, run.folder) for run in runs])
+        terminal.show_json([json_output.list_row(run.summary, run.folder) for run in runs])
         return
     terminal.show(overview.run_table(runs) if runs else "There are no runs yet.")
     if with_advice or not runs:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from rsi_engine.runner import study_run
+from rsi_engine.runner import study_planning
 from rsi_engine.runner.planning import Plan, make_plan
 from rsi_engine.util.errors import UsageError
 from rsi_tui.cli import running, studying
@@ -26,8 +26,8 @@ async def plan_of(words: Sequence[str]) -> tuple[Plan, Path | None]:
         str(next(p.name for p in command.params if isinstance(p, click.Argument)))
     )
     if words[0] == "lab":
-        plan = await study_run.plan_lab(subject, options)
+        plan = await study_planning.plan_lab(subject, options)
     else:
-        planner = make_plan if words[0] == "run" else study_run.plan_training
+        planner = make_plan if words[0] == "run" else study_planning.plan_training
         plan = await asyncio.to_thread(planner, subject, options)
     return plan, out and out.expanduser()

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from rsi_engine.config.options import convert_known, options_of
+from rsi_engine.config.options import convert_known, given_only, options_of
 from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
 from rsi_engine.core import commands, events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.runner import launch
-from rsi_engine.runner.planning import Files, Plan, given_only, make_plan
+from rsi_engine.runner.options import Files, Methods
+from rsi_engine.runner.planning import Plan, make_plan
 from rsi_engine.searches.registry import SEARCH_SETTINGS
 from rsi_engine.storage import inbox
 from rsi_engine.storage.reader import open_reader, read_state
@@ -21,7 +22,7 @@ from rsi_tui import terminal
 from rsi_tui.cli import flags
 
 
-@flags.section("Search", options_of(Spec))
+@flags.section("Search", [*options_of(Methods), *options_of(Spec)])
 @flags.section("Budget (the first limit reached ends the run)", options_of(Budget))
 @flags.section("Models", options_of(Models))
 @flags.section("Scoring", options_of(Evaluation))
@@ -99,7 +100,7 @@ class _Notices:
     def __init__(self) -> None:
         self.said: set[int] = set()
 
-    def __call__(self, event: events.Event, _: State) -> None:
+    def __call__(self, event: events.Event, _: RunState) -> None:
         if isinstance(event, events.Noticed):
             terminal.notice(event.text, "yellow" if event.level == "warning" else "dim")
             self.said.add(event.seq)

@@ -8,8 +8,9 @@ from rich.text import Text
 
 from rsi_engine.config.options import Option, options_of
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.evaluation.videos import replay_best
-from rsi_engine.runner.planning import Files, make_plan
+from rsi_engine.evaluation.videos import record_top
+from rsi_engine.runner.options import Files
+from rsi_engine.runner.planning import make_plan
 from rsi_engine.runner.scoring import Score, evaluate_plan
 from rsi_engine.storage.reader import read_state
 from rsi_engine.storage.run_index import find_run
@@ -78,7 +79,7 @@ def _in_words(result: Score, *, has_heldout: bool) -> Text:
 async def replay(run: str, top: int, as_json: bool) -> int:
     """Film the best policies on a fresh episode, or draw the best results."""
     folder, made = await find_run(run), []
-    async for each in replay_best(folder, await read_state(folder), top, terminal.notice):
+    async for each in record_top(folder, await read_state(folder), top, terminal.notice):
         made.append(each)
         if not as_json:
             outcome = (

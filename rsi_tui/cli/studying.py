@@ -8,7 +8,7 @@ import click
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.study import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
-from rsi_engine.runner import study_run
+from rsi_engine.runner import study_planning
 from rsi_tui.cli import flags
 from rsi_tui.cli.running import begin
 
@@ -17,7 +17,8 @@ _LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in 
 
 @flags.section("Learners", [*options_of(Training), *options_of(Study)])
 @flags.section(
-    "Environment", [o for o in options_of(Evaluation) if o.key in study_run.TRAINING_EVALUATION]
+    "Environment",
+    [o for o in options_of(Evaluation) if o.key in study_planning.TRAINING_EVALUATION],
 )
 @flags.section("Each algorithm's own settings", flags.merged(ALGORITHMS))
 @click.command(cls=flags.Sectioned)
@@ -27,7 +28,7 @@ _LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in 
 @flags.awaited
 async def train(env: str, out: Path | None, as_json: bool, **options: Any) -> int:
     """Train a neural network for each seed, 0-7 by default. ENV is a Gymnasium id."""
-    return await begin(study_run.plan_training(env, options), out, as_json=as_json)
+    return await begin(study_planning.plan_training(env, options), out, as_json=as_json)
 
 
 @flags.section("Learners", options_of(Study))
@@ -41,4 +42,4 @@ async def train(env: str, out: Path | None, as_json: bool, **options: Any) -> in
 @flags.awaited
 async def lab(name: str, out: Path | None, as_json: bool, **options: Any) -> int:
     """Repeat a published experiment, and see which of its claims hold."""
-    return await begin(await study_run.plan_lab(name, options), out, as_json=as_json)
+    return await begin(await study_planning.plan_lab(name, options), out, as_json=as_json)

@@ -31,7 +31,7 @@ def tasks(as_json: bool) -> None:
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
 def init(folder: Path) -> None:
     """Make a small working task, to edit into your own."""
-    function.create(folder := folder.expanduser())
+    function.create_example(folder := folder.expanduser())
     advice = (
         f"Made task.toml, program.py and evaluate.py in {folder}. Try:",
         f"  {text.command('eval', folder)}",

@@ -6,7 +6,7 @@ from collections import deque
 from rich.text import Text
 
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui.narration import narrate
 from rsi_tui.panes.rows import Rows
 from rsi_tui.text import Palette
@@ -18,7 +18,7 @@ class Activity(Rows):
     has_heading = False
     empty = "Nothing has happened yet."
 
-    def __init__(self, state: State, recent: deque[Event]) -> None:
+    def __init__(self, state: RunState, recent: deque[Event]) -> None:
         """The screen appends to `recent`."""
         super().__init__("Activity", id="activity")
         self._state, self._recent = state, recent

@@ -7,7 +7,7 @@ from typing import TypeVar
 from rich.text import Text
 
 from rsi_engine.core.candidates import Candidate, Spent
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui.panes import palette
 from rsi_tui.panes.plotted import Plotted
 from rsi_tui.plot import GREY, Point, Series, plot
@@ -24,19 +24,19 @@ T = TypeVar("T")
 
 
 class LearningCurve(Plotted):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__()
         self._state = state
         self.axis = "proposals"
         self.group: str | None = None
 
     def next_axis(self) -> None:
-        names = [name for name in _AXES if name != "dollars" or self._state.total.dollars]
+        names = [name for name in _AXES if name != "dollars" or self._state.usage.total.dollars]
         self.axis = names[(names.index(self.axis) + 1) % len(names)]
         self.redraw()
 
     def next_group(self) -> None:
-        names = [None, *self._state.groups]
+        names = [None, *self._state.candidates.groups]
         self.group = names[(names.index(self.group) + 1) % len(names)]
         self.redraw()
 
@@ -48,7 +48,7 @@ class LearningCurve(Plotted):
         best = self._points(leaders)
         heldout = [
             (self._x(state.candidates[id]), measured.score)
-            for id, measured in state.heldout.items()
+            for id, measured in state.leaders.heldout.items()
             if measured.score is not None and self.group in (None, state.candidates[id].order.group)
         ]
         series = [
@@ -74,8 +74,8 @@ class LearningCurve(Plotted):
     def _scored_and_leaders(self) -> tuple[Sequence[Candidate], list[Candidate]]:
         state = self._state
         if self.group is None:
-            return state.scored, [state.candidates[m.candidate] for m in _thinned(state.milestones)]
-        scored = [each for each in state.scored if each.order.group == self.group]
+            return state.candidates.scored, list(_thinned(state.leaders.history))
+        scored = [each for each in state.candidates.scored if each.order.group == self.group]
         leaders = scored[:1]
         for each in scored:
             if each.fitness > leaders[-1].fitness:

@@ -12,7 +12,7 @@ from textual.binding import Binding
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate, rank_key
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui import text
 from rsi_tui.panes import caption, cell, verdict
 from rsi_tui.panes.rows import Rows
@@ -47,7 +47,7 @@ class FamilyTree(Rows):
     ]
     has_heading = False
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__("Family tree", id="family")
         self._state = state
         self._tip: Candidate | None = None
@@ -70,10 +70,12 @@ class FamilyTree(Rows):
                 self._marks |= dict.fromkeys(decision.candidates, mark)
         self._decisions_taken = len(state.decisions)
         if state.best and self._line[-1:] != [state.best]:
-            self._line = state.line_of_descent(state.best)
+            self._line = state.candidates.ancestry(state.best)
             self._winners_line, self._broods = set(self._line), {}
         line = self._line
-        self._rows = list(self._lay_out(state.line_of_descent(self._tip) if self._tip else line))
+        self._rows = list(
+            self._lay_out(state.candidates.ancestry(self._tip) if self._tip else line)
+        )
         self._places = {row.key: n for n, row in reversed(list(enumerate(self._rows)))}
         self.border_subtitle = f"{text.counted(max(len(line) - 1, 0), 'step')} to the best"
         self.rows_changed()
@@ -115,10 +117,12 @@ class FamilyTree(Rows):
             if shown or node.id in self._unfolded or not heir:
                 others = [child for child in node.children if child is not heir]
                 yield from self._branch(node.id, others, shown if heir else 4, goes_on=bool(heir))
-        founders = [founder for founder in state.founders if trunk and founder is not trunk[0]]
-        sections = state.groups or {"Other ideas": founders}
+        founders = [
+            founder for founder in state.candidates.founders if trunk and founder is not trunk[0]
+        ]
+        sections = state.candidates.groups or {"Other ideas": founders}
         for name, members in sections.items():
-            if members or name in state.groups:
+            if members or name in state.candidates.groups:
                 best = self._brood(f"best of {name}", members, 1).best[0].score if members else None
                 words = (
                     f"{name} · {text.counted(len(members), 'program')} · best {text.score(best)}"
@@ -126,10 +130,12 @@ class FamilyTree(Rows):
                 yield _Row(f"#{name}", "", words=words)
                 yield from self._notes(name)
                 yield from self._branch(f"#{name}", members, 2, goes_on=False)
-        if state.groups:
+        if state.candidates.groups:
             yield from self._notes(None)
-        if state.stopped:
-            yield _Row("#end", "", words=f"■ {state.stopped.status}: {state.stopped.reason}")
+        if state.engine.stopped:
+            yield _Row(
+                "#end", "", words=f"■ {state.engine.stopped.status}: {state.engine.stopped.reason}"
+            )
 
     def _notes(self, group: str | None) -> Iterator[_Row]:
         decisions = self._decisions.get(group, [])

@@ -5,7 +5,7 @@ import bisect
 from rich.text import Text
 
 from rsi_engine.core.candidates import Candidate, rank_key
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui import text
 from rsi_tui.panes import caption, cell, verdict
 from rsi_tui.panes.rows import Rows
@@ -15,7 +15,7 @@ from rsi_tui.text import Palette
 class Leaderboard(Rows):
     empty = "No candidate matches. Press / to change the filter, or Esc to drop it."
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__("Leaderboard", id="leaderboard")
         self._state = state
         self._ranked: list[Candidate] = []
@@ -25,8 +25,11 @@ class Leaderboard(Rows):
 
     def update(self) -> None:
         state = self._state
-        new = [*state.scored[self._taken[0] :], *state.failed[self._taken[1] :]]
-        self._taken = (len(state.scored), len(state.failed))
+        new = [
+            *state.candidates.scored[self._taken[0] :],
+            *state.candidates.failed[self._taken[1] :],
+        ]
+        self._taken = (len(state.candidates.scored), len(state.candidates.failed))
         for rows, added in ((self._ranked, new), (self._shown, list(filter(self._matches, new)))):
             if len(added) > 500:
                 rows += added
@@ -34,7 +37,9 @@ class Leaderboard(Rows):
             else:
                 for candidate in added:
                     bisect.insort(rows, candidate, key=rank_key)
-        self.border_subtitle = f"{len(state.scored):,} scored · {len(state.failed):,} failed"
+        self.border_subtitle = (
+            f"{len(state.candidates.scored):,} scored · {len(state.candidates.failed):,} failed"
+        )
         self.rows_changed()
 
     def set_filter(self, words: str) -> None:
@@ -70,7 +75,7 @@ class Leaderboard(Rows):
 
     def draw(self, index: int, width: int, colours: Palette) -> Text:
         candidate = self._shown[index]
-        heldout = self._state.heldout.get(candidate.id)
+        heldout = self._state.leaders.heldout.get(candidate.id)
         is_best = candidate is self._state.best
         rank = str((_place(self._ranked, candidate) or 0) + 1) if candidate.result else ""
         row = self._row(

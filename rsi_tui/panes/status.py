@@ -5,7 +5,7 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import RunReader
 from rsi_tui import overview
 from rsi_tui.narration import setting
@@ -22,7 +22,7 @@ class StatusLine(Widget):
 
     def render(self) -> Text:
         reader, state, colours = self._reader, self._reader.state, palette(self.app)
-        status = "paused" if reader.is_live and state.paused else reader.status
+        status = "paused" if reader.is_live and state.clock.paused else reader.status
         what = one_line(" · ".join(setting(state)), colours.muted)
         title = Text.assemble(colours.status(status), "  ", one_line(state.task.name, "bold", 40))
         share, words = overview.progress(state, is_live=reader.is_live)
@@ -30,8 +30,8 @@ class StatusLine(Widget):
         meter = overview.bar(share, 20 if width >= 100 else 8, colours)
         cost = Text(overview.cost(state), colours.muted) if state.spec.models.names else Text()
         doing = Text.assemble(meter, words, "  ", (self._work(), colours.accent))
-        if reader.is_live and state.trouble:
-            doing = one_line(f"! {state.trouble}", f"bold {colours.warn}")
+        if reader.is_live and state.engine.trouble:
+            doing = one_line(f"! {state.engine.trouble}", f"bold {colours.warn}")
         heading = Text.assemble(title, "  ", what)
         if self.share_read < 1:
             heading = Text(
@@ -56,12 +56,12 @@ class StatusLine(Widget):
             )
         doing = Counter(
             "repair" if each.problem else "scoring" if each.code else each.order.operator
-            for each in reader.state.pending.values()
+            for each in reader.state.candidates.pending.values()
         )
         return " ".join(f"{name}×{count}" for name, count in sorted(doing.items()))
 
 
-def _choice(state: State, colours: Palette) -> Text:
+def _choice(state: RunState, colours: Palette) -> Text:
     """The controller's latest, and what it thought each operator worth."""
     if (order := state.last_choice) is None:
         return Text()

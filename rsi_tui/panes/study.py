@@ -5,7 +5,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from rsi_engine.core import events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_tui import text
 from rsi_tui.findings import interval
 from rsi_tui.panes import caption, cell, palette, verdict
@@ -24,20 +24,20 @@ class _Line(NamedTuple):
     cells: tuple[str, ...]
 
 
-def _arms(state: State) -> list[str]:
-    findings = state.findings
+def _arms(state: RunState) -> list[str]:
+    findings = state.results
     drawn = (arm for arms in findings.curves.values() for arm in arms)
-    return list(dict.fromkeys([*drawn, *(result.arm for result in findings.results)]))
+    return list(dict.fromkeys([*drawn, *(result.arm for result in findings.conclusions)]))
 
 
-def _colour(state: State, arm: str) -> str:
+def _colour(state: RunState, arm: str) -> str:
     return SERIES_COLOURS[_arms(state).index(arm) % len(SERIES_COLOURS)]
 
 
 class _StudyRows(Rows):
     empty = "The first measurements will appear here."
 
-    def __init__(self, state: State, title: str, id: str) -> None:
+    def __init__(self, state: RunState, title: str, id: str) -> None:
         super().__init__(title, id=id)
         self._state, self._filter = state, ""
         self._lines: list[_Line] = []
@@ -73,12 +73,12 @@ class _StudyRows(Rows):
 
 
 class Arms(_StudyRows):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__(state, "Leaderboard", "leaderboard")
 
     def lines(self) -> list[_Line]:
-        findings = self._state.findings
-        if findings.results:
+        findings = self._state.results
+        if findings.conclusions:
             return [
                 _Line(
                     f"{r.arm}@{r.metric}",
@@ -90,7 +90,7 @@ class Arms(_StudyRows):
                         "" if r.published is None else text.score(r.published),
                     ),
                 )
-                for r in findings.results
+                for r in findings.conclusions
             ]
         return [
             _Line(f"{arm}@{chart}", (arm, chart, text.score(points[-1].mean), "so far", ""))
@@ -120,18 +120,18 @@ class Arms(_StudyRows):
 class Seeds(_StudyRows):
     has_heading = False
 
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__(state, "Family tree", "family")
 
     def lines(self) -> list[_Line]:
-        state, findings = self._state, self._state.findings
+        state, findings = self._state, self._state.results
         assert state.study
         lines = []
-        for name, members in state.groups.items():
+        for name, members in state.candidates.groups.items():
             lines.append(_Line(f"@{name}", (name,)))
             lines += (_Line(each.id, ()) for each in members)
         for arm in _arms(state):
-            result = next((each for each in findings.results if each.arm == arm), None)
+            result = next((each for each in findings.conclusions if each.arm == arm), None)
             latest = result or next(
                 arms[arm][-1] for arms in findings.curves.values() if arm in arms
             )
@@ -168,7 +168,7 @@ class Seeds(_StudyRows):
 
 
 class Charts(Plotted):
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: RunState) -> None:
         super().__init__()
         self._state, self._page = state, 0
 
@@ -177,7 +177,7 @@ class Charts(Plotted):
         self.redraw()
 
     def draw(self, width: int, height: int) -> Text:
-        findings = self._state.findings
+        findings = self._state.results
         if not findings.curves:
             return Text("The first measurements will appear here.", "dim")
         chart, arms = list(findings.curves.items())[self._page % len(findings.curves)]

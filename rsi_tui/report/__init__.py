@@ -5,10 +5,11 @@ import contextlib
 from pathlib import Path
 
 from rsi_engine.core import events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_folder import RunFolder, write_file
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
+from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 from rsi_tui.report.tables import tables_of
 
@@ -20,14 +21,14 @@ async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
     async with open_reader(folder) as reader:
         await reader.catch_up()
         replies = [
-            each for each in await reader.store.replies() if isinstance(each, events.Replied)
+            each for each in await reader.database.replies() if isinstance(each, events.Replied)
         ]
     to = to or folder.path / "export"
     _check_place(to, reader.state)
     return await asyncio.to_thread(_write, reader.state, reader.status, replies, folder, to)
 
 
-def _check_place(to: Path, state: State) -> None:
+def _check_place(to: Path, state: RunState) -> None:
     """Only an earlier export of the same run is written over."""
     try:
         with contextlib.suppress(FileNotFoundError):
@@ -41,7 +42,7 @@ def _check_place(to: Path, state: State) -> None:
 
 
 def _write(
-    state: State, status: str, replies: list[events.Replied], folder: RunFolder, to: Path
+    state: RunState, status: str, replies: list[events.Replied], folder: RunFolder, to: Path
 ) -> list[Path]:
     from rsi_tui.report.page import page_of  # matplotlib takes a second to load.
 
@@ -58,6 +59,6 @@ def _write(
     if state.best:
         write_file(best := to / f"best{suffix}", str(state.best.code).encode())
         written.append(best)
-    for each in state.scored:
+    for each in state.candidates.scored:
         write_file(to / "programs" / f"c{each.number}{suffix}", str(each.code).encode())
-    return written + [to / "programs"] * bool(state.scored)
+    return written + [to / "programs"] * bool(state.candidates.scored)

@@ -8,8 +8,7 @@ import jinja2
 
 from rsi_engine.analysis import figures
 from rsi_engine.core.candidates import Candidate, rank_key
-from rsi_engine.core.state import State
-from rsi_engine.core.summary import cautions
+from rsi_engine.core.state import RunState
 from rsi_tui import findings, overview, text
 from rsi_tui.diffs import diff_lines
 from rsi_tui.narration import setting
@@ -18,7 +17,7 @@ _LEADERS, _BRANCHES = 20, 5
 _LATEST_STEPS = 100
 
 
-def page_of(state: State, status: str) -> str:
+def page_of(state: RunState, status: str) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -28,7 +27,7 @@ def page_of(state: State, status: str) -> str:
     )
     environment.filters |= {"score": text.score, "interval": findings.interval}
     drawn = figures.of_study(state) if state.study else figures.of_search(state)
-    line = state.line_of_descent(state.best) if state.best else []
+    line = state.candidates.ancestry(state.best) if state.best else []
     if not state.study:
         drawn["family-tree"] = figures.family_tree(state)
     images = {name: base64.b64encode(figures.svg(figure)) for name, figure in drawn.items()}
@@ -38,10 +37,10 @@ def page_of(state: State, status: str) -> str:
         setting=" · ".join(setting(state)),
         work=overview.progress(state, is_live=False)[1],
         cost=overview.cost(state),
-        cautions=cautions(state),
+        cautions=state.warnings(),
         # Wrapped, so that they are not cut short as long lines of text are.
         images={name: _Data(image.decode()) for name, image in images.items()},
-        leaders=heapq.nsmallest(_LEADERS, state.scored, key=rank_key),
+        leaders=heapq.nsmallest(_LEADERS, state.candidates.scored, key=rank_key),
         line=line[-_LATEST_STEPS:],
         steps_left_out=max(0, len(line) - _LATEST_STEPS),
         founder=line[0] if line else None,

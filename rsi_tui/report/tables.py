@@ -3,26 +3,26 @@
 from collections.abc import Sequence
 
 from rsi_engine.core import events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 
 Table = tuple[Sequence[str], list[Sequence[object]]]
 
 
-def tables_of(state: State, replies: list[events.Replied]) -> dict[str, Table]:
-    findings = state.findings
+def tables_of(state: RunState, replies: list[events.Replied]) -> dict[str, Table]:
+    findings = state.results
     points = [p for arms in findings.curves.values() for each in arms.values() for p in each]
     return {
         "candidates": _candidates(state),
         "scores": _scores(state),
         "progress": (
             ("id", "score", "proposals", "episodes", "model_calls", "seconds", "dollars"),
-            [(each.candidate, each.score, *each.spent) for each in state.milestones],
+            [(each.id, each.score, *each.spent) for each in state.leaders.history],
         ),
         "calls": _of(
             replies,
             "candidate topic purpose model input_tokens output_tokens dollars seconds prompt text",
         ),
-        "results": _of(findings.results, "arm metric mean low high n published"),
+        "results": _of(findings.conclusions, "arm metric mean low high n published"),
         "claims": _of(findings.claims, "text held evidence p"),
         "curves": _of(points, "chart arm axis x mean low high"),
     }
@@ -32,7 +32,7 @@ def _of(items: Sequence[object], fields: str) -> Table:
     return fields.split(), [[getattr(item, name) for name in fields.split()] for item in items]
 
 
-def _candidates(state: State) -> Table:
+def _candidates(state: RunState) -> Table:
     header = "id parents operator model group generation status score confirmed heldout"
     return [*header.split(), "repairs", "name", "description", "error"], [
         (
@@ -45,7 +45,7 @@ def _candidates(state: State) -> Table:
             each.status,
             each.score,
             each.confirmation and each.confirmation.score,
-            heldout.score if (heldout := state.heldout.get(each.id)) else None,
+            heldout.score if (heldout := state.leaders.heldout.get(each.id)) else None,
             each.repairs,
             each.name,
             each.description,
@@ -55,11 +55,11 @@ def _candidates(state: State) -> Table:
     ]
 
 
-def _scores(state: State) -> Table:
+def _scores(state: RunState) -> Table:
     settings = state.spec.evaluation
     panels = (
-        ("search", settings.seeds, [each.result for each in state.scored]),
-        ("heldout", settings.heldout_seeds, state.heldout.values()),
+        ("search", settings.seeds, [each.result for each in state.candidates.scored]),
+        ("heldout", settings.heldout_seeds, state.leaders.heldout.values()),
     )
     return ("id", "panel", "seed", "score"), [
         (result.candidate, panel, seed, score)

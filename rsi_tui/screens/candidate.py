@@ -14,14 +14,12 @@ from textual.binding import Binding
 
 from rsi_engine.core import commands
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.evaluation import videos
-from rsi_engine.evolution.command_handler import refusal
 from rsi_engine.programs import parsing
 from rsi_engine.storage import inbox
 from rsi_engine.storage.reader import RunReader
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError, UsageError
-from rsi_engine.util.files import read_text
+from rsi_engine.util.files import read_text, write_file
 from rsi_tui import text
 from rsi_tui.screens.base import BaseScreen
 from rsi_tui.screens.dialogs import Confirm
@@ -53,7 +51,7 @@ class CandidateScreen(BaseScreen):
         files = {}
         with contextlib.suppress(OSError):
             files["evaluate.py"] = (self.reader.folder.task / "evaluate.py").read_bytes()
-        return videos.can_be_seen(self.reader.state.task, files)
+        return task_of(self.reader.state.task).can_draw(files)
 
     def _chosen(self) -> tuple[RunReader, Candidate]:
         if self.reader is None or (candidate := self.candidate) is None or candidate.code is None:
@@ -108,7 +106,7 @@ class CandidateScreen(BaseScreen):
 
 
 def _check(reader: RunReader, request: commands.Request) -> None:
-    if objection := refusal(reader.state, request):
+    if objection := reader.state.refusal(request):
         raise UsageError(f"{objection.capitalize()}.")
 
 
@@ -121,10 +119,8 @@ def _new_draft(reader: RunReader, candidate: Candidate) -> Path:
 
 
 def _problem(reader: RunReader, code: str) -> str | None:
-    task = reader.state.task
     try:
-        if task.language == "python":
-            parsing.fingerprint(code, is_policy=task.kind == "policy")
+        task_of(reader.state.task).fingerprint(code)
     except parsing.InvalidProgram as problem:
         return problem.message
     return None

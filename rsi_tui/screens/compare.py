@@ -56,5 +56,5 @@ class CompareScreen(BaseScreen):
             return
         axes = [*comparison.budgets(), HELDOUT]
         axis = axes[self._turn % len(axes)]
-        await asyncio.to_thread(comparison.verdicts, axis)  # The first loads SciPy, for seconds.
+        await asyncio.to_thread(comparison.tests, axis)  # The first loads SciPy, for seconds.
         self._content.update(Group(*compared.describe(comparison, axis, self.size.width - 4)))

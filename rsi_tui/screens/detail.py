@@ -51,7 +51,7 @@ class DetailScreen(CandidateScreen):
 
     def __init__(self, reader: RunReader, candidate: Candidate) -> None:
         super().__init__()
-        self.reader, self._store = reader, reader.store
+        self.reader, self._store = reader, reader.database
         self._state, self._candidate = reader.state, candidate
         self._shown = _PAGES[0 if candidate.code else -1]
 
@@ -151,7 +151,7 @@ class DetailScreen(CandidateScreen):
         for name, measured in (
             ("Search", result),
             ("Fresh", candidate.confirmation),
-            ("Held-out", self._state.heldout.get(candidate.id)),
+            ("Held-out", self._state.leaders.heldout.get(candidate.id)),
         ):
             if measured:
                 seeds = text.counted(len(measured.scores), "seed")

@@ -18,8 +18,9 @@ from rsi_engine.config.options import Option, options_of
 from rsi_engine.config.spec import Budget, Models, Spec
 from rsi_engine.config.study import LABS, DqnSettings, Study, Training
 from rsi_engine.core import events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.runner import doctor, launch
+from rsi_engine.runner.options import Methods
 from rsi_engine.tasks import builtin
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_tui.cli.planning import plan_of
@@ -40,7 +41,7 @@ class _Kind(NamedTuple):
 
 
 def _options(keys: str) -> list[Option]:
-    owners = (Spec, Budget, Models, Training, Study, DqnSettings)
+    owners = (Methods, Spec, Budget, Models, Training, Study, DqnSettings)
     every = {option.key: option for owner in owners for option in options_of(owner)}
     return [every[key] for key in keys.split()]
 
@@ -93,7 +94,7 @@ class NewRunScreen(BaseScreen):
     @work
     async def _look_around(self) -> None:
         lines = []
-        async for name, level, words, _ in doctor.glance():
+        async for name, level, words, _ in doctor.quick_checks():
             mark = "✓" if level == "ok" else "!"
             lines.append(Text.assemble(f"{mark} {name:<8}", one_line(words, "dim")))
             self._found.update(Text("\n").join(lines))
@@ -168,7 +169,7 @@ class NewRunScreen(BaseScreen):
 
     @work(exclusive=True, group="plan")
     async def _start(self) -> None:
-        def tell(event: events.Event, _: State) -> None:
+        def tell(event: events.Event, _: RunState) -> None:
             if isinstance(event, events.Noticed):
                 self._say(f"… {event.text}", palette(self.app).accent)
 

@@ -13,6 +13,7 @@ from textual.widgets import Footer, Static
 from rsi_engine.core.candidates import Candidate
 from rsi_engine.evaluation import videos
 from rsi_engine.storage.reader import RunReader
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.protocol import Outcome
 from rsi_sandbox.worker.recording import unpack
@@ -45,7 +46,7 @@ class PlayScreen(BaseScreen):
         self._play()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action not in ("pause", "another") or self._state.task.kind == "policy"
+        return action not in ("pause", "another") or task_of(self._state.task).is_policy
 
     def action_pause(self) -> None:
         self._is_paused = not self._is_paused
@@ -62,7 +63,9 @@ class PlayScreen(BaseScreen):
     async def _play(self) -> None:
         self._tell("Starting a sandbox…")
         try:
-            async with videos.open_studio(self._folder, self._state, self._tell) as sandbox:
+            async with videos.open_recording_sandbox(
+                self._folder, self._state, self._tell
+            ) as sandbox:
                 for number in itertools.count():
                     self._wants_another.clear()
                     self._tell("Playing…")

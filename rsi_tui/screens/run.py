@@ -18,7 +18,7 @@ from textual.widgets import Footer, Input, Static, Tab, Tabs
 from rsi_engine.core import commands
 from rsi_engine.core.candidates import Candidate
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import RunReader, open_reader
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
@@ -118,7 +118,7 @@ class RunScreen(CandidateScreen):
 
     async def _read_so_far(self, reader: RunReader) -> None:
         """A long log is shown while it is read."""
-        length, due = await reader.store.length(), 0.0
+        length, due = await reader.database.length(), 0.0
         async for _ in reader.catching_up(self._note):
             gc.freeze()  # A state only grows, and each look through it would stall a key.
             if length > _LONG_LOG and time.monotonic() > due and self._waiting.is_attached:
@@ -142,7 +142,7 @@ class RunScreen(CandidateScreen):
         pane = self.focused if isinstance(self.focused, Rows) else self._board
         return self.reader.state.candidates.get((pane.current or "").partition("@")[0])
 
-    def _note(self, event: Event, state: State) -> None:
+    def _note(self, event: Event, state: RunState) -> None:
         if is_told(event, state):
             self._recent.append(event)
 
@@ -180,7 +180,7 @@ class RunScreen(CandidateScreen):
         self.refresh_bindings()
         if reader.status == "interrupted":
             self._offer_to_resume()
-        elif reader.status == "failed" and (stopped := reader.state.stopped):
+        elif reader.status == "failed" and (stopped := reader.state.engine.stopped):
             with self.errors_shown():
                 raise RunError(stopped.reason)
 
@@ -264,7 +264,7 @@ class RunScreen(CandidateScreen):
     def action_pause(self) -> None:
         assert self.reader
         self.steer(
-            self.folder, commands.Continue() if self.reader.state.paused else commands.Pause()
+            self.folder, commands.Continue() if self.reader.state.clock.paused else commands.Pause()
         )
 
     @work(exclusive=True, group="export")

@@ -33,7 +33,7 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
         assert screen.count(text.score(state.best.score)) >= 3
         await pilot.press("j", "j", "j", "j", "j", "j")
         chosen = app.screen.query_one("#leaderboard").current
-        assert chosen == sorted(state.scored, key=lambda each: -each.fitness)[6].id
+        assert chosen == sorted(state.candidates.scored, key=lambda each: -each.fitness)[6].id
         await pilot.pause(0.3)  # The other panes follow after a lull.
         assert app.screen.query_one("#family").current == chosen
         await pilot.press("x")
@@ -115,7 +115,7 @@ async def test_a_run_is_resumed_steered_killed_and_stopped_from_the_app(hill):
         await pilot.press("y")
         await shown(app, "r resumes")
     state = await read_state(run)
-    assert state.stopped.status == "stopped" and state.budget.minutes >= 5
+    assert state.engine.stopped.status == "stopped" and state.budget.minutes >= 5
 
 
 async def test_the_picker_filters_and_deletes_and_a_damaged_run_hides_no_other(hill):

@@ -54,7 +54,7 @@ async def test_it_looks_as_it_did(screen, size, monkeypatch):
     }
     now = (await read_state([*folders.values()][-1])).created + 7200
     monkeypatch.setattr("rsi_tui.screens.picker.time", type("Clock", (), {"time": lambda: now}))
-    monkeypatch.setattr(doctor, "glance", found)
+    monkeypatch.setattr(doctor, "quick_checks", found)
     app, path = (
         RsiApp(folders.get(run)),
         Path(__file__).with_name("snapshots") / f"{screen}-{size[0]}x{size[1]}.txt",

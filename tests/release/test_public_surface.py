@@ -12,9 +12,11 @@ import msgspec
 import rsi_engine
 import rsi_sandbox
 from rsi_engine.config.options import options_of
-from rsi_engine.config.spec import FREE_OPERATORS, MODEL_OPERATORS, Evaluation, Spec
+from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.study import LABS
 from rsi_engine.core import events
+from rsi_engine.operators.registry import OPERATORS
+from rsi_engine.runner.options import Methods
 from rsi_engine.tasks import builtin
 from rsi_tui.cli import root
 from support import stored
@@ -51,9 +53,9 @@ def command_line():
         yield f"command {name}"
         for parameter in root.get_command(context, name).params:
             yield from (f"command {name} {word}" for word in parameter.opts)
-    for option in (*options_of(Spec), *options_of(Evaluation)):
+    for option in (*options_of(Methods), *options_of(Evaluation)):
         yield from (f"choice {option.flag} {choice}" for choice in option.choices)
-    yield from (f"choice --operators {name}" for name in MODEL_OPERATORS + FREE_OPERATORS)
+    yield from (f"choice --operators {name}" for name in OPERATORS)
     yield from (f"choice lab {name}" for name in LABS)
     yield from (f"choice task {entry.name}" for entry in builtin.catalog())
 
@@ -81,7 +83,7 @@ def json_fields():
         yield from keys(f"json {words[0]}", json.loads(rsi(*words, "--json").stdout))
     for kind in typing.get_args(events.Event):
         tag = kind.__struct_config__.tag
-        yield from (f"event {tag}.{field.name}" for field in msgspec.structs.fields(kind))
+        yield from (f"event {tag}.{field.encode_name}" for field in msgspec.structs.fields(kind))
 
 
 def test_nothing_public_has_gone_and_nothing_came_by_accident():

@@ -5,9 +5,11 @@ import json
 import msgspec
 import pytest
 
+from rsi_engine.analysis.json_output import describe
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands, events
-from rsi_engine.core.summary import describe
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.study_state import StudyState
 from rsi_engine.runner import process
 from rsi_engine.storage import inbox
 from rsi_engine.storage.database import FORMAT_VERSION
@@ -54,17 +56,21 @@ async def test_it_opens_whole_and_resumes(version, name, server):
             folder.path,
             f"UPDATE events SET data = json_set(data, '$.spec.models.base_url', '{server.url}') WHERE seq = 1",
         )
-    if not before.study:
+    if isinstance(before, SearchState):
         inbox.send(folder, commands.Extend(Budget(proposals=2)))
     assert (await process.run_engine(folder)).status == "finished"
     after = await inprocess.read_state(folder)
-    assert not after.pending and [c.code for c in after.scored[: len(before.scored)]] == [
-        c.code for c in before.scored
-    ]
+    assert not after.candidates.pending and [
+        c.code for c in after.candidates.scored[: len(before.candidates.scored)]
+    ] == [c.code for c in before.candidates.scored]
     assert (
-        after.findings.results if before.study else after.proposals == before.budget.proposals + 2
+        after.results.conclusions
+        if isinstance(before, StudyState)
+        else after.proposals == before.budget.proposals + 2
     )
-    assert after.total.calls == before.total.calls + len(server.prompts), "no reply is bought twice"
+    assert after.usage.total.calls == before.usage.total.calls + len(server.prompts), (
+        "no reply is bought twice"
+    )
     if name == "prompts":
         assert [prompt.startswith("My own prompt") for prompt in server.prompts[:1]] == [True]
 

@@ -1,14 +1,16 @@
 """Drives a search by hand: no loop, no I/O, and scores that the test chooses."""
 
+import pkgutil
 import random
 
 import msgspec
 
+from rsi_engine.controllers.registry import CONTROLLERS
 from rsi_engine.core import events
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.evolution.strategy import Strategy
 from rsi_engine.runner.planning import make_plan
 from rsi_engine.searches.base import ProposalRequest
-from rsi_engine.searches.registry import Replayed
 
 
 class Board:
@@ -18,16 +20,16 @@ class Board:
             "CartPole-v1", {"search": search, "seeds": range(len(start))} | model | options
         )
         first = events.Started(seq=1, id="board", spec=plan.spec, task=plan.task)
-        self.state, self._replayed, self._rng = State(first), Replayed(), random.Random(0)
-        self._replayed.tell(first, self.state)
-        self.search = self._replayed.current
+        self.state, self._rng = SearchState(first), random.Random(0)
+        self.strategy = Strategy(first, pkgutil.resolve_name(CONTROLLERS[plan.spec.controller])())
+        self.search = self.strategy.search
         self.log(events.Asked(candidate="c0", operator="start"))
         self.score("c0", start)
 
     def log(self, event):
         event = msgspec.structs.replace(event, seq=self.state.seq + 1)
         self.state.apply(event)
-        self._replayed.tell(event, self.state)
+        self.strategy.tell(event, self.state)
 
     def ask(self):
         return self.search.ask(self.state, self._rng)

@@ -1,4 +1,4 @@
-"""A run's figures, for files and reports. This module is the only user of matplotlib."""
+"""Draws a run's figures, for files and reports. No other module uses matplotlib."""
 
 import io
 import math
@@ -9,26 +9,32 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
+from rsi_engine.core.study_state import StudyState
 
-_MOST_DOTS = 2000
-_LARGEST = 1e150
+_MAX_DOTS = 2000
+_MAX_VALUE = 1e150
 _GREY, _GREEN, _ORANGE, _BLUE = "#808080", "#2e9e5b", "#e8833a", "#3b9ae1"
 # Names are text: a dollar sign starts no formula.
 matplotlib.rcParams.update({"text.parse_math": False, "font.size": 9, "legend.frameon": False})
 
 
-def of_search(state: State) -> dict[str, Figure]:
-    axes = {"proposals": 1, "episodes": 1, "seconds": 1, "dollars": state.total.dollars}
+def of_search(state: RunState) -> dict[str, Figure]:
+    axes = {"proposals": 1, "episodes": 1, "seconds": 1, "dollars": state.usage.total.dollars}
     return {f"score-by-{axis}": _curve(state, axis) for axis, is_used in axes.items() if is_used}
 
 
-def family_tree(state: State) -> Figure:
-    """Each scored program, joined to its first parent. A long run is thinned."""
-    figure, axes = _blank("proposal", "score")
-    line = state.line_of_descent(state.best) if state.best else []
+def family_tree(state: RunState) -> Figure:
+    """Draws each scored program joined to its first parent. A long run is thinned out."""
+    figure, axes = _new_figure("proposal", "score")
+    line = state.candidates.ancestry(state.best) if state.best else []
     for members, colour, width, label in (
-        (state.scored[:: len(state.scored) // _MOST_DOTS + 1], _GREY, 0.3, "others"),
+        (
+            state.candidates.scored[:: len(state.candidates.scored) // _MAX_DOTS + 1],
+            _GREY,
+            0.3,
+            "others",
+        ),
         (line, _GREEN, 1.6, "the winner's line"),
     ):
         xs, ys = list[float](), list[float]()
@@ -44,12 +50,12 @@ def family_tree(state: State) -> Figure:
     return figure
 
 
-def of_study(state: State) -> dict[str, Figure]:
+def of_study(state: StudyState) -> dict[str, Figure]:
     charts = {
         "curve-" + re.sub(r"\W+", "-", chart): _chart(state, chart)
-        for chart in state.findings.curves
+        for chart in state.results.curves
     }
-    return ({"results": _results(state)} if state.findings.results else {}) | charts
+    return ({"results": _results(state)} if state.results.conclusions else {}) | charts
 
 
 def png(figure: Figure) -> bytes:
@@ -66,7 +72,7 @@ def _saved(figure: Figure, **options: object) -> bytes:
     return file.getvalue()
 
 
-def _blank(x: str, y: str) -> tuple[Figure, Axes]:
+def _new_figure(x: str, y: str) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.add_subplot(xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
@@ -74,49 +80,49 @@ def _blank(x: str, y: str) -> tuple[Figure, Axes]:
 
 
 def _bounded(value: float | None) -> float:
-    return value if value is not None and abs(value) < _LARGEST else math.nan
+    return value if value is not None and abs(value) < _MAX_VALUE else math.nan
 
 
-def _curve(state: State, axis: str) -> Figure:
-    figure, axes = _blank(axis, "score")
+def _curve(state: RunState, axis: str) -> Figure:
+    figure, axes = _new_figure(axis, "score")
 
     def points(pairs: list[tuple[str, float | None]]) -> tuple[list[float], list[float]]:
         xs = [getattr(state.candidates[id].spent, axis) for id, _ in pairs]
         return xs, [_bounded(score) for _, score in pairs]
 
-    xs, ys = points([(each.candidate, each.score) for each in state.milestones])
+    xs, ys = points([(each.id, each.score) for each in state.leaders.history])
     if xs:
         xs = [*sorted(xs), max(*xs, getattr(state.spent, axis))]
         axes.step(xs, [*ys, ys[-1]], where="post", color=_GREEN, label="best so far", zorder=3)
-    if measured := [(id, each.score) for id, each in state.heldout.items()]:
+    if measured := [(id, each.score) for id, each in state.leaders.heldout.items()]:
         axes.plot(*points(measured), "D", color=_ORANGE, ms=4, label="held-out", zorder=4)
     limits = axes.get_ylim()  # A few dreadful scores would flatten the curve.
-    dots = state.scored[:: len(state.scored) // _MOST_DOTS + 1]
+    dots = state.candidates.scored[:: len(state.candidates.scored) // _MAX_DOTS + 1]
     axes.plot(*points([(c.id, c.score) for c in dots]), ".", color=_GREY, ms=2, label="each")
-    if len(state.milestones) > 1:
+    if len(state.leaders.history) > 1:
         axes.set_ylim(limits)
     axes.legend()
     return figure
 
 
-def _chart(state: State, chart: str) -> Figure:
-    arms = state.findings.curves[chart]
-    figure, axes = _blank(next(iter(arms.values()))[0].axis, f"{chart} (mean and quartiles)")
+def _chart(state: StudyState, chart: str) -> Figure:
+    arms = state.results.curves[chart]
+    figure, axes = _new_figure(next(iter(arms.values()))[0].axis, f"{chart} (mean and quartiles)")
     for arm, points in arms.items():
         xs = [point.x for point in points]
         [line] = axes.plot(xs, [_bounded(point.mean) for point in points], label=arm)
         lows, highs = ([_bounded(getattr(p, end)) for p in points] for end in ("low", "high"))
         axes.fill_between(xs, lows, highs, color=line.get_color(), alpha=0.12, linewidth=0)
-    for number, (name, value) in enumerate(state.findings.references.get(chart, {}).items()):
+    for number, (name, value) in enumerate(state.results.references.get(chart, {}).items()):
         axes.axhline(value, color=_GREY, lw=1, linestyle=("--", ":", "-.")[number % 3], label=name)
     figure.legend(loc="outside right upper")
     return figure
 
 
-def _results(state: State) -> Figure:
-    metric = state.findings.results[0].metric
-    results = [result for result in state.findings.results if result.metric == metric][::-1]
-    figure, axes = _blank(f"{metric} (mean, 95% interval, and each seed)", "")
+def _results(state: StudyState) -> Figure:
+    metric = state.results.conclusions[0].metric
+    results = [result for result in state.results.conclusions if result.metric == metric][::-1]
+    figure, axes = _new_figure(f"{metric} (mean, 95% interval, and each seed)", "")
     for row, result in enumerate(results):
         axes.plot([*map(_bounded, result.values)], [row] * len(result.values), "|", color=_GREY)
         axes.plot([_bounded(result.low), _bounded(result.high)], [row, row], color=_BLUE, lw=3)

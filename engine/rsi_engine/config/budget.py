@@ -1,6 +1,6 @@
-"""What a run has used, against what it may use."""
+"""Compares what a run has used with its budget, and adds to a budget."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,8 +9,7 @@ from rsi_engine.config.spec import Budget
 AMOUNTS = ("proposals", "episodes", "minutes", "dollars")
 
 
-@dataclass(frozen=True)
-class Used:
+class Used(NamedTuple):
     proposals: int
     episodes: int
     minutes: float
@@ -18,16 +17,16 @@ class Used:
 
 
 def shares_used(budget: Budget, used: Used) -> dict[str, float]:
-    """For each limit that is set, how much of it is gone: 1 or more means all."""
+    """Returns the used share of each limit that is set. A share of 1 or more means it is spent."""
     limits = {name: getattr(budget, name) for name in AMOUNTS}
     # Rounded, so that ten calls at $0.10 use up $1.
     return {name: round(getattr(used, name) / cap, 9) for name, cap in limits.items() if cap}
 
 
 def extend(budget: Budget, more: Budget, used: Used, *, target_reached: bool) -> Budget:
-    """Adds `more`, and lifts limits that are spent, which would end the run again at once.
+    """Adds `more`, and removes the limits that are spent, since they would end the run at once.
 
-    A limit on dollars is never lifted: only its own flag raises it.
+    A limit on dollars is never removed: only its own flag raises it.
     """
     limits = msgspec.structs.asdict(budget)
     for name, share in shares_used(budget, used).items():

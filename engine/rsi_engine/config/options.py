@@ -1,12 +1,13 @@
-"""Turns a settings struct into options, and text into its values.
+"""Turns the fields of a settings struct into options, and text into their values.
 
-One definition thus feeds the flags, a `--config` file and the Python API, with the same errors.
+One definition thus serves the flags, a `--config` file and the Python API, with the same errors.
 """
 
 import math
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -17,29 +18,33 @@ from rsi_engine.util.errors import UsageError, suggest
 
 @dataclass(frozen=True)
 class About:
-    """Put in a field's `Annotated` to make it an option."""
+    """Marks a field as an option, and describes it. It goes in the field's `Annotated` type."""
 
     help: str
     metavar: str = ""
     parse: Callable[[Any], Any] | None = None
-    """From the text as typed (a list of texts, if `repeatable`) to the field's value."""
+    """Converts the text as typed (a list of texts, if `repeatable`) to the field's value."""
     repeatable: bool = False
     flag: str = ""
-    """Where the flag is not the field's name."""
+    """The flag's name, if it is not the field's."""
+    choices: tuple[str, ...] = ()
+    """The allowed values, if they come from a registry and so cannot be a `Literal` type."""
 
 
 @dataclass(frozen=True)
 class Option:
+    """Describes one setting that a user can give, and converts what they give."""
+
     name: str
     type: Any
     default: Any
     about: About
     owners: str = ""
-    """For help: which searches, algorithms or labs have it, and their defaults."""
+    """Tells `--help` which searches, algorithms or labs have this option, and their defaults."""
 
     @property
     def key(self) -> str:
-        """Its name in a settings file or the API."""
+        """Returns the option's name in a settings file and in the Python API."""
         return self.about.flag.replace("-", "_") or self.name
 
     @property
@@ -53,13 +58,12 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         bare = typing.get_args(self.type)[0]
-        return typing.get_args(bare) if typing.get_origin(bare) is Literal else ()
+        return typing.get_args(bare) if typing.get_origin(bare) is Literal else self.about.choices
 
     def convert(self, given: Any) -> Any:
         if self.choices and given not in self.choices:
-            raise UsageError(
-                f"{self.flag} cannot be {given!r}. {suggest(str(given), self.choices)}"
-            )
+            advice = suggest(str(given), self.choices)
+            raise UsageError(f"{self.flag} cannot be {given!r}. {advice}")
         try:
             value = self._parse(given)
             value = msgspec.convert(value, self.type, strict=False)
@@ -88,6 +92,7 @@ class Option:
 
 
 def _wanted(error: msgspec.ValidationError) -> str:
+    """Puts what msgspec expected into plain words."""
     wanted = str(error).removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
     for technical, plain in {
         "`int`": "a whole number",
@@ -122,9 +127,31 @@ def convert_known(struct: type[msgspec.Struct], given: dict[str, Any]) -> dict[s
 
 
 def options_by_owner(owners: Mapping[str, type[msgspec.Struct]]) -> dict[str, dict[str, Option]]:
-    """For each option that any of these structs has, each such struct's own, by its name."""
+    """Maps each option's key to the named structs that have it, and to each one's version."""
     options: dict[str, dict[str, Option]] = {}
     for name, struct in owners.items():
         for option in options_of(struct):
             options.setdefault(option.key, {})[name] = option
     return options
+
+
+def check_file(settings: dict[str, Any], path: Path | None, *structs: type[msgspec.Struct]) -> None:
+    """Checks settings from a file, so that an error names the file and not a flag."""
+    try:
+        for struct in structs:
+            convert_known(struct, dict(settings))
+    except UsageError as error:
+        key, _, rest = str(error).removeprefix("--").partition(" ")
+        raise UsageError(f"In {path}, {key.replace('-', '_')} {rest}") from None
+
+
+def given_only(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Drops the options that the user left out."""
+    return {key: value for key, value in options.items() if value not in (None, ())}
+
+
+def misplaced(key: str, owners: Mapping[str, type[msgspec.Struct]], choice: str) -> UsageError:
+    """Builds the error for an option that belongs to another search, algorithm or lab."""
+    own = options_by_owner(owners)[key]
+    flag = next(iter(own.values())).flag
+    return UsageError(f"{flag} is a setting of {choice} {' or '.join(own)} only.")

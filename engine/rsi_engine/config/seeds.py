@@ -1,11 +1,11 @@
-"""Lists of seeds, as people write them: `0-4`, `1,5,9`, or both."""
+"""Reads and writes lists of seeds as people type them: `0-4`, `1,5,9`, or a mix of both."""
 
 import itertools
 import re
 from collections.abc import Sequence
 
 MAX_SEEDS = 10_000
-_LARGEST = 2**32 - 1
+_MAX_SEED = 2**32 - 1
 
 
 def parse_seeds(text: str) -> tuple[int, ...]:
@@ -18,8 +18,8 @@ def parse_seeds(text: str) -> tuple[int, ...]:
         first, last = int(match[1]), int(match[2] or match[1])
         if last < first:
             raise ValueError(f"the range {first}-{last} runs backwards")
-        if last > _LARGEST:
-            raise ValueError(f"a seed is at most {_LARGEST}")
+        if last > _MAX_SEED:
+            raise ValueError(f"a seed is at most {_MAX_SEED}")
         if len(seeds) + last - first >= MAX_SEEDS:
             raise ValueError(f"at most {MAX_SEEDS:,} seeds are allowed")
         seeds += range(first, last + 1)

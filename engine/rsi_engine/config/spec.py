@@ -1,4 +1,7 @@
-"""A run's settings. They are frozen, stored in its first event, and never hold a key."""
+"""Defines a run's settings. They are stored in its first event, and never hold an API key.
+
+Stored runs depend on the field names: a renamed field would silently take its default.
+"""
 
 import itertools
 import json
@@ -11,10 +14,7 @@ from msgspec import Meta, Struct
 
 from rsi_engine.config.options import About
 from rsi_engine.config.seeds import parse_seeds
-from rsi_engine.util.errors import suggest
 
-MODEL_OPERATORS = ("new", "edit", "rewrite", "remix")
-FREE_OPERATORS = ("tune", "mutate", "splice")
 _FRESH_SEEDS = range(1_000_000, 2**31)
 
 Count = Annotated[int, Meta(ge=1, le=10**12)]
@@ -26,25 +26,13 @@ Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Seeds = tuple[int, ...]
 
 
-def _number(text: str, what: str) -> float:
+def parse_amount(text: str, what: str) -> float:
     try:
         if 0 <= (number := float(text)) < math.inf:
             return number
     except ValueError:
         pass
     raise ValueError(f"{what} must be a number of at least 0, not {text.strip()!r}")
-
-
-def _parse_operators(text: str) -> dict[str, float]:
-    weights = {}
-    for part in text.lower().split(","):
-        name, colon, weight = (piece.strip() for piece in part.partition(":"))
-        if name not in (known := MODEL_OPERATORS + FREE_OPERATORS):
-            raise ValueError(f"there is no operator {name!r}. {suggest(name, known)}".rstrip("."))
-        weights[name] = _number(weight, f"the weight of {name}") if colon else 1.0
-    if not any(weights.values()):
-        raise ValueError("at least one weight must be above 0")
-    return {name: weight for name, weight in weights.items() if weight}
 
 
 def _parse_env_args(pairs: list[str]) -> dict[str, Any]:
@@ -62,7 +50,7 @@ def _parse_env_args(pairs: list[str]) -> dict[str, Any]:
 
 
 def _parse_prices(texts: list[str]) -> list[list[float]]:
-    prices = [[_number(part, "a price") for part in text.split(",")] for text in texts]
+    prices = [[parse_amount(part, "a price") for part in text.split(",")] for text in texts]
     if any(len(price) != 2 for price in prices):
         raise ValueError("give two prices, for input and output, such as 0.15,0.60")
     return prices
@@ -86,7 +74,7 @@ def _parse_address(text: str) -> str:
 
 
 class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The first limit reached ends the run."""
+    """Holds a run's limits. The first one that is reached ends the run."""
 
     proposals: Annotated[Count | None, About("Programs to propose.", "N")] = None
     episodes: Annotated[Count | None, About("Episodes to play, held-out ones aside.", "N")] = None
@@ -96,7 +84,7 @@ class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class Evaluation(Struct, frozen=True, kw_only=True):
-    """How candidates are scored. A default of None is filled in from the task or the machine."""
+    """Says how candidates are scored. Planning fills in each None from the task or a default."""
 
     seeds: Annotated[
         Seeds | None,
@@ -140,13 +128,15 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     unconfined: Annotated[bool, About("Run any code, even where nothing can confine it.")] = False
 
     def fresh_seeds(self, rng: random.Random, count: int) -> list[int]:
-        """For training and re-measuring: neither search seeds nor held-out ones."""
+        """Draws seeds that are neither the search's nor held out, for tuning and confirming."""
         reserved = {*(self.seeds or ()), *(self.heldout_seeds or ())}
         drawn = (rng.choice(_FRESH_SEEDS) for _ in itertools.count())
         return list(itertools.islice((seed for seed in drawn if seed not in reserved), count))
 
 
 class Models(Struct, frozen=True, kw_only=True):
+    """Says which language models propose programs, and how they are called."""
+
     names: Annotated[
         tuple[Annotated[str, Meta(min_length=1)], ...],
         About("provider/name. With none, only free operators run.", "NAME", None, True, "model"),
@@ -174,20 +164,11 @@ class Models(Struct, frozen=True, kw_only=True):
 
 
 class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
-    search: Annotated[
-        Literal["elite", "alphaevolve", "shinka", "lineage", "sample"],
-        About("Who picks parents and survivors."),
-    ] = "elite"
-    operators: Annotated[
-        dict[str, float],
-        About(
-            "From new, edit, rewrite, remix (model) and tune, mutate, splice (free). "
-            "a:3,b:1 sets weights.",
-            "A,B",
-            _parse_operators,
-        ),
-    ] = {}
-    controller: Annotated[Literal["mix", "bandit", "dqn"], About("Who picks the operator.")] = "mix"
+    """Holds all of a search's settings. `runner.options` defines the first three as options."""
+
+    search: str = "elite"
+    operators: dict[str, float] = {}
+    controller: str = "mix"
     seed: Annotated[int, Meta(ge=0, le=2**32), About("The search's own randomness.", "N")] = 0
     concurrency: Annotated[
         SmallCount | None,

@@ -1,37 +1,74 @@
-"""`--controller dqn`: frozen weights, which give one operator's Q-value from its features."""
+"""Defines the `dqn` controller, whose frozen network gives an operator's Q-value from features."""
 
 import math
-from collections.abc import Collection
+import random
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import numpy as np
 from msgspec import Struct
 
-from rsi_engine.controllers.features import FEATURES, Experience
-from rsi_engine.core.randomness import stream
-from rsi_engine.core.state import State
+from rsi_engine.controllers.base import Choice, Controller, choose_highest
+from rsi_engine.controllers.features import FEATURES, FeatureTracker
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import read_text
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights.json")
-_MOST_BYTES = 2_000_000
-_EXPLORATION = 0.05
+_MAX_FILE_BYTES = 2_000_000
+_EPSILON = 0.05
 
 
 class Weights(Struct, frozen=True):
+    """Holds a trained ReLU network, as `rsi-tui lab controller --train` saves it."""
+
     design: str
     features: tuple[str, ...]
     layers: list[tuple[list[list[float]], list[float]]]
-    """Of a ReLU network: weights as (in, out), and biases."""
+    """Each layer's weights, shaped (inputs, outputs), and its biases."""
+
+
+class DQNController(Controller):
+    """Picks the operator with the highest Q-value, or now and then a random one, for an interval.
+
+    Without weights it always picks at random, which is how its training data is collected.
+    """
+
+    def __init__(self, weights: Weights | None, tracker: FeatureTracker) -> None:
+        self._layers, self._tracker = _arrays(weights) if weights else None, tracker
+
+    @classmethod
+    def weights_to_store(cls, given: Path | None) -> bytes:
+        return msgspec.json.encode(read_weights(given or SHIPPED_WEIGHTS))
+
+    @classmethod
+    def for_run(cls, folder: RunFolder) -> Self:
+        return cls(read_weights(folder.controller), FeatureTracker())
+
+    def tell(self, event: Event, state: SearchState) -> None:
+        self._tracker.tell(event, state)
+
+    def choose(self, state: SearchState, shares: dict[str, float], rng: random.Random) -> Choice:
+        features, values = self._tracker.features, dict.fromkeys(shares, 0.0)
+        if self._layers:
+            rows = np.array([features.get(name, features[""]) for name in shares])
+            values = dict(zip(shares, q_values(self._layers, rows), strict=True))
+        # The features and this generator stay the same for an interval, and so the choice does.
+        interval_rng = state.rng("stint", self._tracker.interval_number)
+        if interval_rng.random() < _EPSILON or not self._layers:
+            values[interval_rng.choice(sorted(shares))] = math.inf
+        return choose_highest(values, rng)
 
 
 def read_weights(path: Path) -> Weights:
     try:
-        weights = msgspec.json.decode(read_text(path, _MOST_BYTES), type=Weights)
+        weights = msgspec.json.decode(read_text(path, _MAX_FILE_BYTES), type=Weights)
         if weights.features != FEATURES:
             raise ValueError("they are for other features")
-        [value] = _values(_arrays(weights), np.ones((1, len(FEATURES))))
+        [value] = q_values(_arrays(weights), np.ones((1, len(FEATURES))))
         if not (weights.layers and math.isfinite(value)):
             raise ValueError("they give no number")
     except (msgspec.MsgspecError, ValueError, IndexError) as error:
@@ -42,30 +79,12 @@ def read_weights(path: Path) -> Weights:
     return weights
 
 
-class DQNController:
-    """An `Adviser`. With no weights, it takes any operator for a stint, as training needs."""
-
-    def __init__(self, weights: Weights | None, experience: Experience) -> None:
-        self._layers, self._experience = _arrays(weights) if weights else None, experience
-
-    def __call__(self, state: State, operators: Collection[str]) -> dict[str, float]:
-        seen, values = self._experience.seen, dict.fromkeys(operators, 0.0)
-        if self._layers:
-            rows = np.array([seen.get(name, seen[""]) for name in operators])
-            values = dict(zip(operators, _values(self._layers, rows), strict=True))
-        # Features are those of the stint's start, and so is this stream: one choice lasts for it.
-        rng = stream(state, "stint", self._experience.number)
-        if rng.random() < _EXPLORATION or not self._layers:
-            values[rng.choice(sorted(operators))] = math.inf
-        return values
-
-
 def _arrays(weights: Weights) -> list[tuple[np.ndarray, np.ndarray]]:
     return [(np.array(matrix), np.array(biases)) for matrix, biases in weights.layers]
 
 
-def _values(layers: list[tuple[np.ndarray, np.ndarray]], rows: np.ndarray) -> list[float]:
+def q_values(layers: list[tuple[np.ndarray, np.ndarray]], rows: np.ndarray) -> list[float]:
+    """Runs the network on each row. Values are rounded, so that alike operators tie exactly."""
     for depth, (matrix, biases) in enumerate(layers):
         rows = (np.maximum(rows, 0) if depth else rows) @ matrix + biases
-    # Rounded, so that operators that look alike tie exactly.
     return [round(value, 6) for value in rows[:, 0].tolist()]

@@ -1,8 +1,8 @@
-"""What a learned controller sees of a search, and what it is rewarded for.
+"""Computes the features that the DQN controller sees, and the rewards that it is trained on.
 
-A run is cut into stints of about equal cost, and one operator is chosen for each. An operator is
-known only by how it has done in this run, never by its name, so a new one needs no new weights.
-Nothing here depends on a task's units.
+A run is cut into decision intervals of about equal cost, and one operator is chosen for each. The
+features describe how an operator has done in this run, never its name, so a new operator needs no
+new weights. None of them depends on the units of a task's score.
 """
 
 import math
@@ -11,145 +11,141 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rsi_engine.config.budget import shares_used
+from rsi_engine.controllers.base import operator_cost
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
+from rsi_engine.core.usage import Usage
 
 Features = tuple[float, ...]
+# Files of weights list these names, so they may not change.
 SEARCH_FEATURES = ("budget left", "stagnation", "age", "best rival's gain")
 OUTCOME_FEATURES = ("tried", "last gain", "recent gain", "cost", "failure rate")
 HISTORY_FEATURES = ("share", "rest", "drought", "beats parents", "parent rank", "parent size")
 FEATURES = (*SEARCH_FEATURES, *OUTCOME_FEATURES, *HISTORY_FEATURES)
-_MOST_PROPOSALS = 40
+_MAX_PROPOSALS_PER_INTERVAL = 40
 _RANKED_AMONG = 50
-_NEWS = 0.35
+_SMOOTHING = 0.35
 
 
-class Stint(NamedTuple):
-    seen: dict[str, Features]
-    """Of each operator, as it began. Under `""`: of one that has not been tried."""
+class DecisionInterval(NamedTuple):
+    """Records what the controller saw when an interval began, and what each operator gained."""
+
+    features: dict[str, Features]
+    """The features of each operator. The key `""` stands for any operator not yet tried."""
     gains: dict[str, float]
-    """For each that worked in it: its part of the lead over the start, for a stint's cost."""
+    """Each operator's gain for one interval's cost, as a share of the run's lead over the start."""
 
 
 @dataclass
-class _Tally:
-    proposals: int = 0
-    steps: int = 0
-    tokens: int = 0
-    gain: float = 0.0
-    better: int = 0
-    failed: int = 0
-
-
-@dataclass
-class _Form:
-    whole: _Tally = field(default_factory=_Tally)
+class _OperatorHistory:
+    last_parent: Candidate
+    usage: Usage = field(default_factory=Usage)
     last_gain: float = 0.0
     recent_gain: float = 0.0
     beats_parents: float = 0.0
-    last_stint: int = 0
-    drought: int = 0
-    parent: Candidate | None = None
+    last_interval: int = 0
+    intervals_without_gain: int = 0
 
 
-class Experience:
-    def __init__(self, *, keeps_stints: bool = False) -> None:
-        self.number = 0
-        """Of the stint under way."""
-        self.seen: dict[str, Features] = {}
-        self.stints = deque[Stint](maxlen=None if keeps_stints else 0)
-        self._forms = defaultdict[str, _Form](_Form)
-        self._tallies = defaultdict[str, _Tally](_Tally)
+class FeatureTracker:
+    """Follows a run's events, and updates the features at the end of each decision interval."""
+
+    def __init__(self, *, keeps_intervals: bool = False) -> None:
+        self.interval_number = 0
+        self.features: dict[str, Features] = {}
+        self.intervals = deque[DecisionInterval](maxlen=None if keeps_intervals else 0)
+        self._histories: dict[str, _OperatorHistory] = {}
+        self._in_interval = defaultdict[str, Usage](Usage)
+        self._better_than_parent = defaultdict[str, int](int)
         self._record, self._stagnation = -math.inf, 0
 
-    def tell(self, event: Event, state: State) -> None:
-        if not isinstance(event, events.Scored | events.Failed | events.Skipped):
+    def tell(self, event: Event, state: RunState) -> None:
+        if not (isinstance(event, events.Settled) and isinstance(state, SearchState)):
             return
-        child = state.candidates[event.candidate]
+        child, total = state.candidates[event.candidate], state.usage.total
         gain, self._record = child.fitness - self._record, max(self._record, child.fitness)
         if child.id == START:
-            self._look(state)
+            self._update_features(state)
         elif not child.request:
             self._count(child, min(max(gain, 0.0), 1e100), state)
-            spent = sum(_cost(tally, state) for tally in self._tallies.values())
-            proposals = sum(tally.proposals for tally in self._tallies.values())
-            if spent >= self._stint_cost(state) or proposals >= _MOST_PROPOSALS:
-                self._close(state)
+            spent = sum(operator_cost(usage, total) for usage in self._in_interval.values())
+            proposals = sum(usage.asked for usage in self._in_interval.values())
+            if spent >= self._interval_cost(total) or proposals >= _MAX_PROPOSALS_PER_INTERVAL:
+                self._end_interval(state)
 
-    def _count(self, child: Candidate, gain: float, state: State) -> None:
-        name = child.order.operator
-        form, usage = self._forms[name], state.by_operator[name]
-        form.parent = state.candidates[next(iter(child.order.parents), START)]
-        steps, tokens = usage.steps - form.whole.steps, usage.tokens - form.whole.tokens
-        for tally in (self._tallies[name], form.whole):
-            tally.proposals += 1
-            tally.steps += steps
-            tally.tokens += tokens
-            tally.gain += gain
-            tally.better += child.fitness > form.parent.fitness
-            tally.failed += child.status == "failed"
+    def _count(self, child: Candidate, gain: float, state: SearchState) -> None:
+        name, parent = child.order.operator, state.candidates.first_parent(child)
+        history = self._histories.setdefault(name, _OperatorHistory(parent))
+        history.last_parent, now, before = parent, state.usage.by_operator[name], history.usage
+        steps, tokens = now.steps - before.steps, now.tokens - before.tokens
+        self._better_than_parent[name] += child.fitness > parent.fitness
+        for usage in (self._in_interval[name], history.usage):
+            usage.asked += 1
+            usage.steps += steps
+            usage.output_tokens += tokens
+            usage.gain += gain
+            usage.failed += child.status == "failed"
 
-    def _prices(self, state: State) -> dict[str, float]:
-        return {n: _cost(f.whole, state) / f.whole.proposals for n, f in self._forms.items()}
+    def _costs_per_proposal(self, total: Usage) -> dict[str, float]:
+        usages = {name: history.usage for name, history in self._histories.items()}
+        return {name: operator_cost(usage, total) / usage.asked for name, usage in usages.items()}
 
-    def _stint_cost(self, state: State) -> float:
-        """Half of what the dearest operator pays for a proposal."""
-        return max(*self._prices(state).values(), 1e-12) / 2
+    def _interval_cost(self, total: Usage) -> float:
+        """Returns half of what one proposal of the most expensive operator costs."""
+        return max(self._costs_per_proposal(total).values()) / 2
 
-    def _close(self, state: State) -> None:
+    def _end_interval(self, state: SearchState) -> None:
         lead = min(self._record - state.candidates[START].fitness, 1e100)
-        gains = {}
-        for name, tally in self._tallies.items():
-            stints = max(_cost(tally, state) / self._stint_cost(state), 0.5)
-            gains[name] = min(tally.gain / lead / stints, 1.0) if tally.gain else 0.0
-            form = self._forms[name]
-            form.last_gain = math.sqrt(gains[name])
-            form.recent_gain += _NEWS * (form.last_gain - form.recent_gain)
-            form.beats_parents = math.sqrt(tally.better / tally.proposals)
-            form.last_stint, form.drought = self.number, 0 if tally.gain else form.drought + 1
-        self.stints.append(Stint(self.seen, gains))
+        gains, total = {}, state.usage.total
+        for name, usage in self._in_interval.items():
+            intervals = max(operator_cost(usage, total) / self._interval_cost(total), 0.5)
+            gains[name] = min(usage.gain / lead / intervals, 1.0) if usage.gain else 0.0
+            history = self._histories[name]
+            history.last_gain = math.sqrt(gains[name])
+            history.recent_gain += _SMOOTHING * (history.last_gain - history.recent_gain)
+            history.beats_parents = math.sqrt(self._better_than_parent.pop(name) / usage.asked)
+            history.last_interval = self.interval_number
+            history.intervals_without_gain = 0 if usage.gain else history.intervals_without_gain + 1
+        self.intervals.append(DecisionInterval(self.features, gains))
         self._stagnation = 0 if any(gains.values()) else self._stagnation + 1
-        self._tallies.clear()
-        self.number += 1
-        self._look(state)
+        self._in_interval.clear()
+        self.interval_number += 1
+        self._update_features(state)
 
-    def _look(self, state: State) -> None:
-        used = max(shares_used(state.budget, state.used(state.updated)).values(), default=0.5)
-        search = (max(1 - used, 0.0), _soft(self._stagnation, 4), _soft(self.number, 10))
+    def _update_features(self, state: SearchState) -> None:
+        used = max(shares_used(state.budget, state.used(state.clock.updated)).values(), default=0.5)
+        number, histories, total = self.interval_number, self._histories, state.usage.total
+        search = (max(1 - used, 0.0), _squash(self._stagnation, 4), _squash(number, 10))
 
-        def rival(name: str) -> float:
-            return max((f.recent_gain for n, f in self._forms.items() if n != name), default=0.0)
+        def best_rival(name: str) -> float:
+            return max((h.recent_gain for n, h in histories.items() if n != name), default=0.0)
 
-        self.seen = {"": (*search, rival(""), *[0.0] * (len(FEATURES) - len(SEARCH_FEATURES)))}
-        prices, recent = self._prices(state), state.scored[-_RANKED_AMONG:]
-        spent = sum(_cost(form.whole, state) for form in self._forms.values()) or 1.0
-        for name, form in self._forms.items():
-            assert form.parent
-            growth = form.parent.size / max(state.candidates[START].size, 1)
-            self.seen[name] = (
+        untried = [0.0] * (len(FEATURES) - len(SEARCH_FEATURES))
+        self.features = {"": (*search, best_rival(""), *untried)}
+        costs, recent = self._costs_per_proposal(total), state.candidates.scored[-_RANKED_AMONG:]
+        spent = sum(operator_cost(history.usage, total) for history in histories.values())
+        for name, history in histories.items():
+            parent = history.last_parent
+            self.features[name] = (
                 *search,
-                rival(name),
+                best_rival(name),
                 1.0,
-                form.last_gain,
-                form.recent_gain,
-                math.sqrt(prices[name] / max(*prices.values(), 1e-12)),
-                form.whole.failed / form.whole.proposals,
-                _cost(form.whole, state) / spent,
-                _soft(self.number - 1 - form.last_stint, 4),
-                _soft(form.drought, 3),
-                form.beats_parents,
-                sum(each.fitness > form.parent.fitness for each in recent) / len(recent),
-                math.tanh(growth - 1),
+                history.last_gain,
+                history.recent_gain,
+                math.sqrt(costs[name] / max(costs.values())),
+                history.usage.failed / history.usage.asked,
+                operator_cost(history.usage, total) / spent,
+                _squash(number - 1 - history.last_interval, 4),
+                _squash(history.intervals_without_gain, 3),
+                history.beats_parents,
+                sum(each.fitness > parent.fitness for each in recent) / len(recent),
+                math.tanh(parent.size / max(state.candidates[START].size, 1) - 1),
             )
 
 
-def _cost(tally: _Tally, state: State) -> float:
-    """Its share of the run's steps, plus its share of the tokens."""
-    return tally.steps / max(state.total.steps, 1) + tally.tokens / max(state.total.tokens, 1)
-
-
-def _soft(count: int, half: int) -> float:
-    """From 0 towards 1, so that a long run looks no stranger than a short one."""
+def _squash(count: int, half: int) -> float:
+    """Maps a count into [0, 1), so that a long run's features look like a short run's."""
     return count / (count + half)

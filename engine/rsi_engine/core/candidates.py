@@ -1,4 +1,4 @@
-"""The things that a `State` keeps: candidates, what they cost, and lines of tuning."""
+"""Keeps a run's candidates: what each one is, how far it has got, and how they are related."""
 
 import math
 from collections.abc import Iterable
@@ -6,17 +6,32 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from rsi_engine.core import commands, events
-from rsi_engine.operators.tune.chain import TuningChain
+from rsi_engine.core.events import Event
 
-START = "c0"
 Status = Literal["pending", "scored", "failed", "skipped"]
+START = "c0"
+"""The id of the starting program."""
+
+
+class Spent(NamedTuple):
+    """Says how much a whole run had spent at some moment."""
+
+    proposals: int = 0
+    episodes: int = 0
+    calls: int = 0
+    seconds: float = 0.0
+    dollars: float = 0.0
 
 
 @dataclass(slots=True, eq=False, kw_only=True)
 class Candidate:
-    """Prompts, replies and old revisions stay in the log, so that a long run stays small."""
+    """Holds one proposed program. Its prompts, replies and old revisions stay in the event log.
+
+    Users' prompt templates read these attributes, so their names may not change.
+    """
 
     order: events.Asked
+    """The event that asked for this candidate, which names its operator and its parents."""
     number: int
     status: Status = "pending"
     name: str = ""
@@ -25,10 +40,12 @@ class Candidate:
     unpruned: str = ""
     result: events.Scored | None = None
     fitness: float = -math.inf
-    """The score, turned so that higher is better. A failure ranks below every success."""
+    """The score, negated if lower is better. Without a score it is below every other fitness."""
     confirmation: events.Measured | None = None
-    spent: "Spent"
-    """By the whole run: calls and dollars when its code was bought, the rest when it was scored."""
+    """The candidate's measurement on fresh seeds, if it has had one."""
+    confirmed_fitness: float = -math.inf
+    spent: Spent = field(default_factory=Spent)
+    """The run's calls and dollars when the code was bought, and the rest when it was scored."""
     request: commands.Request | None = None
     was_best: bool = False
     error: str | None = None
@@ -36,10 +53,11 @@ class Candidate:
     retries: int = 0
     children: list["Candidate"] = field(default_factory=list)
     unread: events.Replied | None = None
+    """A model's reply that is saved, but that no program has been read from yet."""
     problem: events.Rejected | None = None
-    """Why its latest reply or revision is no good."""
+    """Why the latest reply or code was rejected."""
     defect: events.Rejected | None = None
-    """Why its code is no good. It outlasts a repair's reply that cannot be read."""
+    """Why the current code was rejected. It is kept if the reply to a repair cannot be read."""
 
     @property
     def id(self) -> str:
@@ -55,7 +73,7 @@ class Candidate:
 
 
 def rank_key(candidate: Candidate) -> tuple[float, int]:
-    """Best first. Among equals, the older."""
+    """Sorts the fittest candidate first, and the older of two that are equally fit."""
     return -candidate.fitness, candidate.number
 
 
@@ -63,48 +81,78 @@ def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=rank_key)
 
 
-@dataclass(slots=True)
-class Usage:
-    """What an operator, a model or the whole run has cost and gained."""
+class Population(dict[str, Candidate]):
+    """Maps each candidate's id to the candidate, and indexes them by status and by group."""
 
-    asked: int = 0
-    settled: int = 0
-    failed: int = 0
-    gain: float = 0.0
-    calls: int = 0
-    input_tokens: int = 0
-    output_tokens: int = 0
-    dollars: float = 0.0
-    unpriced_calls: int = 0
-    episodes: int = 0
-    steps: int = 0
+    def __init__(self, sign: int) -> None:
+        self._sign = sign
+        self.pending: dict[str, Candidate] = {}
+        self.scored: list[Candidate] = []
+        self.failed: list[Candidate] = []
+        self.founders: list[Candidate] = []
+        """The candidates that have no parent."""
+        self.groups: dict[str, list[Candidate]] = {}
+        self.fingerprints: dict[str, str] = {}
+        """Maps the fingerprint of each program that was tried to the first candidate with it."""
 
-    @property
-    def tokens(self) -> int:
-        return self.input_tokens + self.output_tokens
+    def first_parent(self, candidate: Candidate) -> Candidate:
+        """Returns the candidate's first parent, or the starting program if it has none."""
+        return self[next(iter(candidate.order.parents), START)]
 
-    @property
-    def known_dollars(self) -> float | None:
-        return None if self.unpriced_calls else round(self.dollars, 9)
+    def ancestry(self, candidate: Candidate) -> list[Candidate]:
+        """Returns the path through first parents from a founder down to the candidate."""
+        path = [candidate]
+        while parents := path[-1].order.parents:
+            path.append(self[parents[0]])
+        return path[::-1]
 
+    def apply(self, event: Event) -> None:
+        if isinstance(event, events.Asked):
+            self._add(Candidate(order=event, number=len(self)))
+        elif id := getattr(event, "candidate", None):
+            self._update(self[id], event)
+        elif isinstance(event, events.Decided) and event.group:
+            self.groups.setdefault(event.group, [])
 
-class Spent(NamedTuple):
-    proposals: int
-    episodes: int
-    calls: int
-    seconds: float
-    dollars: float
+    def _add(self, candidate: Candidate) -> None:
+        order = candidate.order
+        self[candidate.id] = self.pending[candidate.id] = candidate
+        (self[order.parents[0]].children if order.parents else self.founders).append(candidate)
+        if order.group:
+            self.groups.setdefault(order.group, []).append(candidate)
 
+    def _update(self, candidate: Candidate, event: Event) -> None:
+        if fingerprint := getattr(event, "fingerprint", None):
+            self.fingerprints.setdefault(fingerprint, candidate.id)
+        match event:
+            case events.Written():
+                candidate.code, candidate.unpruned = event.code, event.unpruned
+                candidate.name = event.name or candidate.name
+                candidate.description = event.description or candidate.description
+                candidate.unread = candidate.problem = candidate.defect = None
+            case events.Scored():
+                candidate.result, candidate.fitness = event, self._sign * event.score
+                self.scored.append(candidate)
+                self._settle(candidate, "scored", None)
+            case events.Skipped():
+                self._settle(candidate, "skipped", event.reason)
+            case events.Failed():
+                self.failed.append(candidate)
+                self._settle(candidate, "failed", event.error)
+            case events.Replied():
+                candidate.repairs += event.purpose == "repair"
+                candidate.retries += event.purpose == "retry"
+                candidate.unread = event
+            case events.Rejected():
+                candidate.problem, candidate.unread = event, None
+                if event.kind not in ("reply", "truncated"):
+                    candidate.defect = event
+            case events.Measured(panel="fresh"):
+                candidate.confirmation = event
+                if event.score is not None:
+                    candidate.confirmed_fitness = self._sign * event.score
 
-class Milestone(NamedTuple):
-    """A new best score."""
-
-    candidate: str
-    score: float
-    spent: Spent
-
-
-@dataclass(slots=True)
-class Line:
-    tip: Candidate
-    tuning: TuningChain | None = None
+    def _settle(self, candidate: Candidate, status: Status, error: str | None) -> None:
+        candidate.status, candidate.error = status, error
+        candidate.unread = candidate.problem = candidate.defect = None
+        del self.pending[candidate.id]

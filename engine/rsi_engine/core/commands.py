@@ -1,4 +1,4 @@
-"""What a viewer can ask of a live engine."""
+"""Defines the commands that a user can send to a running engine, from the app or the shell."""
 
 from msgspec import Struct
 
@@ -6,39 +6,41 @@ from rsi_engine.config.spec import Budget
 
 
 class _Command(Struct, frozen=True, tag_field="do", tag=str.lower):
-    pass
+    """A command's class name, in lower case, is its tag in stored runs, so it may not change."""
 
 
 class Stop(_Command, frozen=True):
-    pass
+    """Ends the engine process, once the replies that are on their way have arrived."""
 
 
 class Pause(_Command, frozen=True):
-    """Propose nothing more until `Continue`. Work in flight is finished."""
+    """Stops new proposals until a `Continue`. Work that has begun is finished."""
 
 
 class Continue(_Command, frozen=True):
-    pass
+    """Ends a pause."""
 
 
 class Extend(_Command, frozen=True):
+    """Adds to the run's budget."""
+
     budget: Budget
 
 
 class Hint(_Command, frozen=True):
-    """Advice for every later prompt. Empty text withdraws it."""
+    """Adds the user's advice to every later prompt. Empty text withdraws the advice."""
 
     text: str
 
 
 class Breed(_Command, frozen=True):
-    """The search's next slot goes to a child of this candidate."""
+    """Makes the next proposal a child of this candidate."""
 
     parent: str
 
 
 class Submit(_Command, frozen=True):
-    """The search's next slot goes to the user's own version of this candidate."""
+    """Makes the next proposal the user's own edit of this candidate."""
 
     parent: str
     code: str

@@ -1,79 +1,91 @@
-"""Everything that can happen in a run. A run is the list of these, and nothing else."""
+"""Defines every kind of event. A run is the list of its events, and nothing else.
+
+An event's class name, in lower case, is its tag in stored runs and in `--json` output, and its
+fields are the keys. Neither may change; a new field needs a default.
+"""
 
 from typing import Any, Literal
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from rsi_engine.config.spec import Spec
 from rsi_engine.config.study import Study
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.core.commands import Command
-from rsi_engine.operators.tune.chain import TuningChain
-from rsi_engine.tasks.base import TaskSpec
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.protocol import Report
 
 
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=str.lower, gc=False):
-    """The journal fills in `seq`, from 1, and `time`, in Unix seconds."""
+    """The event writer fills in `seq`, which counts from 1, and `time`, in Unix seconds."""
 
     seq: int = 0
     time: float = 0.0
 
 
 class Started(_Event, frozen=True, kw_only=True):
+    """The run was created, with these settings. Only training runs and labs have a `study`."""
+
     id: str
     spec: Spec
     task: TaskSpec
     study: Study | None = None
-    """Set for a training run or a lab, which then has no search."""
 
 
 class Opened(_Event, frozen=True, kw_only=True):
-    """An engine has its sandbox or device, and is at work: at the start, and at each resume."""
+    """An engine process began or resumed the run. Its events are in the storage `format` given."""
 
     pid: int
     sandbox: Report | None = None
     device: str | None = None
+    format: int = 1
 
 
 class Noticed(_Event, frozen=True, kw_only=True):
+    """The engine has a message for the user.
+
+    A `warning` is repeated in the run's summary, `trouble` is shown until a model next replies,
+    and a `limit` says what a lab's results do not show.
+    """
+
     text: str
     level: Literal["info", "warning", "trouble", "limit"] = "info"
-    """A warning stays in the run's summary. Trouble lasts until a model next replies.
-
-    A limit says what a lab's results do not show.
-    """
     done: float | None = None
-    """The share of a study that is done, where no curve tells it."""
+    """How much of a lab is done, from 0 to 1, in stages that draw no curve."""
 
 
 class Asked(_Event, frozen=True, kw_only=True):
-    """A candidate is ordered. The starting program's operator is `start`."""
+    """An operator was asked for a new candidate. The starting program's operator is `start`."""
 
     candidate: str
     operator: str
     parents: tuple[str, ...] = ()
     inspirations: tuple[str, ...] = ()
+    """Other candidates that the prompt shows for their ideas."""
     model: str | None = None
     group: str | None = None
-    """Its island, family or idea."""
-    line: str | None = None
-    """The name of its line of tuning."""
+    """The island, family or idea that the candidate belongs to."""
+    chain: str | None = field(default=None, name="line")
+    """Names a sequence of proposals in which the operator continues from its last state."""
     generation: int | None = None
     guidance: str = ""
-    """What the search adds to the prompt."""
+    """Text that the search adds to the prompt."""
     show_seeds: bool = True
     unlike: tuple[str, ...] = ()
-    """Candidates that it must not resemble by more than `max_similarity`."""
+    """Candidates that the new program must not resemble by more than `max_similarity`."""
     max_similarity: float | None = None
     values: dict[str, float] = {}
-    """What the controller thought of each operator."""
+    """The value that the controller gave to each operator."""
     requested: bool = False
-    """Whether it answers the user's oldest open request."""
+    """Whether the candidate answers the user's oldest open `Breed` or `Submit` command."""
+
+    @property
+    def line(self) -> str | None:  # Users' prompt templates know `chain` by this name.
+        return self.chain
 
 
 class Consulted(_Event, frozen=True, kw_only=True):
-    """A search puts a question of its own to a model: a plan, a vote or a reflection."""
+    """The search asked a model a question of its own, for a plan, a vote or a reflection."""
 
     topic: str
     template: str
@@ -83,7 +95,7 @@ class Consulted(_Event, frozen=True, kw_only=True):
 
 
 class Replied(_Event, frozen=True, kw_only=True):
-    """A model's answer, committed before it is read. It is for a candidate or for a topic."""
+    """A model replied, for a candidate or to a topic. The reply is saved before it is read."""
 
     candidate: str | None = None
     topic: str | None = None
@@ -101,28 +113,29 @@ class Replied(_Event, frozen=True, kw_only=True):
 
 
 class Written(_Event, frozen=True, kw_only=True):
-    """A candidate has code."""
+    """A candidate got its code. `episodes` and `steps` are what the operator spent on making it."""
 
     candidate: str
     code: str
     name: str = ""
     description: str = ""
-    tuning: TuningChain | None = None
+    operator_state: dict[str, Any] | None = field(default=None, name="tuning")
+    """Whatever the operator needs in order to continue from here. Only that operator reads it."""
     unpruned: str = ""
-    """The code with its terms of weight zero, for which a later line may yet find a use."""
+    """The code before terms with a weight of zero were removed, if there were any."""
     episodes: int = 0
     steps: int = 0
 
 
 class Repaired(Written, frozen=True, kw_only=True):
-    """A later revision of a candidate's code."""
+    """A candidate whose code had failed got new code."""
 
 
 class Rejected(_Event, frozen=True, kw_only=True):
-    """A revision is no good. The candidate goes to repair, or fails.
+    """A candidate's code, or the reply that should hold it, is unusable. A repair may follow.
 
-    `kind` is a sandbox's (syntax, error, invalid, timeout, memory, crash), or reply (no program
-    could be read from it), truncated, or similar.
+    `kind` is one of the sandbox's (syntax, error, invalid, timeout, memory, crash), or `reply`
+    if no program could be read from the reply, or `truncated`, or `similar`.
     """
 
     candidate: str
@@ -136,6 +149,8 @@ class Rejected(_Event, frozen=True, kw_only=True):
 
 
 class Scored(_Event, frozen=True, kw_only=True):
+    """A candidate was scored on the search's seeds. `score` is the mean of `scores`."""
+
     candidate: str
     score: float
     scores: tuple[float, ...]
@@ -149,11 +164,15 @@ class Scored(_Event, frozen=True, kw_only=True):
 
 
 class Failed(_Event, frozen=True, kw_only=True):
+    """A candidate ended with an error, and will not be repaired again."""
+
     candidate: str
     error: str
 
 
 class Skipped(_Event, frozen=True, kw_only=True):
+    """A candidate ended with neither a score nor an error, for example as a duplicate."""
+
     candidate: str
     reason: str
     fingerprint: str | None = None
@@ -162,7 +181,7 @@ class Skipped(_Event, frozen=True, kw_only=True):
 
 
 class Measured(_Event, frozen=True, kw_only=True):
-    """More evidence on a leader. `fresh` may guide the search; `heldout` never does."""
+    """A candidate was scored again: on fresh seeds, to confirm it, or on the held-out seeds."""
 
     candidate: str
     panel: Literal["fresh", "heldout"]
@@ -174,8 +193,14 @@ class Measured(_Event, frozen=True, kw_only=True):
     steps: int = 0
 
 
+class Promoted(_Event, frozen=True, kw_only=True):
+    """A candidate that was tied with the best one took its place, after fresh seeds were tried."""
+
+    candidate: str
+
+
 class Recorded(_Event, frozen=True, kw_only=True):
-    """The leader was filmed after a generation. `path` is within the run's folder."""
+    """The best candidate was filmed after a generation. `path` is within the run's folder."""
 
     candidate: str
     generation: int
@@ -184,7 +209,7 @@ class Recorded(_Event, frozen=True, kw_only=True):
 
 
 class Decided(_Event, frozen=True, kw_only=True):
-    """A search's own move, such as a migration or a cull. `text` says it in words."""
+    """The search changed its population, as in a migration or a cull. `text` says how."""
 
     kind: str
     text: str
@@ -194,7 +219,7 @@ class Decided(_Event, frozen=True, kw_only=True):
 
 
 class Observed(_Event, frozen=True, kw_only=True):
-    """A point on an arm's curve: the mean over seeds, the quartiles, and each seed's own value."""
+    """A study added a point to a curve: the mean over seeds, the quartiles, and each value."""
 
     chart: str
     axis: str
@@ -205,11 +230,11 @@ class Observed(_Event, frozen=True, kw_only=True):
     high: float
     values: tuple[float | None, ...] = ()
     done: float
-    """The share of the whole study that is done."""
+    """How much of the whole study is done, from 0 to 1."""
 
 
 class Referenced(_Event, frozen=True, kw_only=True):
-    """A level to draw on a chart, such as the optimum."""
+    """A study added a reference level to a chart, such as the optimum."""
 
     chart: str
     name: str
@@ -217,11 +242,13 @@ class Referenced(_Event, frozen=True, kw_only=True):
 
 
 class Checkpointed(_Event, frozen=True, kw_only=True):
+    """A study saved a checkpoint, from which a resume will continue."""
+
     file: str
 
 
 class Concluded(_Event, frozen=True, kw_only=True):
-    """A result, with its 95% interval. An arm's first is its headline."""
+    """A study reported a result, with its 95% interval. An arm's first result is its main one."""
 
     arm: str
     metric: str
@@ -234,7 +261,7 @@ class Concluded(_Event, frozen=True, kw_only=True):
 
 
 class Claimed(_Event, frozen=True, kw_only=True):
-    """Whether a claim held. None: these seeds cannot tell."""
+    """A lab tested a claim. `held` is None if its seeds were too few to tell."""
 
     text: str
     held: bool | None
@@ -243,11 +270,15 @@ class Claimed(_Event, frozen=True, kw_only=True):
 
 
 class Steered(_Event, frozen=True, kw_only=True):
+    """The engine accepted a command from the user. `id` is the name of the command's file."""
+
     id: str
     command: Command
 
 
 class Stopped(_Event, frozen=True, kw_only=True):
+    """The engine process ended. If `is_final`, a resume would only end the same way."""
+
     status: Literal["finished", "stopped", "failed"]
     reason: str
     exit_code: int = 0
@@ -266,31 +297,13 @@ class Stopped(_Event, frozen=True, kw_only=True):
 
 
 def content(event: _Event) -> dict[str, Any]:
-    """All its fields but the journal's own."""
+    """Returns the event's fields, without `seq` and `time`."""
     return {k: v for k, v in structs.asdict(event).items() if k not in ("seq", "time")}
 
 
-Event = (
-    Started
-    | Opened
-    | Noticed
-    | Asked
-    | Consulted
-    | Replied
-    | Written
-    | Repaired
-    | Rejected
-    | Scored
-    | Failed
-    | Skipped
-    | Measured
-    | Recorded
-    | Decided
-    | Observed
-    | Referenced
-    | Checkpointed
-    | Concluded
-    | Claimed
-    | Steered
-    | Stopped
-)
+Settled = Scored | Failed | Skipped
+"""Each candidate ends with exactly one of these."""
+_RunEvent = Started | Opened | Noticed | Steered | Stopped
+_CandidateEvent = Asked | Replied | Written | Repaired | Rejected | Settled | Measured | Promoted
+_StudyEvent = Observed | Referenced | Checkpointed | Concluded | Claimed
+Event = _RunEvent | _CandidateEvent | Consulted | Decided | Recorded | _StudyEvent

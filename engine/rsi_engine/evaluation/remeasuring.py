@@ -1,71 +1,91 @@
-"""When a leader is measured again: on fresh seeds to confirm it, on held-out seeds to report it.
+"""Scores the best candidate again: on fresh seeds to confirm it, and on held-out seeds to report.
 
-Both rules count steps, not seconds, so that a resumed run makes the same choices.
+When to do so depends on steps, not on seconds, so that a resumed run makes the same choices.
 """
 
 from typing import Literal, NamedTuple
 
+from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.randomness import stream
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.evaluation.evaluator import Evaluator
+from rsi_engine.storage.writer import InMemoryEventLog
 
-FRESH_SEEDS = 100
-_PROPOSALS_A_RECORDING = 50
-_SHARE = 0.05
-"""Of the search's steps, for each kind. The winner, and a claim to the target, do not wait."""
+_MAX_FRESH_SEEDS = 100
+_MAX_SHARE_OF_STEPS = 0.05
+"""Each kind of measuring may use this share of the search's steps, but the last is never denied."""
 
 
 class Measurement(NamedTuple):
+    """Says which candidate to score again, and on which seeds."""
+
     candidate: Candidate
     panel: Literal["fresh", "heldout"]
     seeds: list[int]
 
 
-def due_measurement(state: State, *, final: bool) -> Measurement | None:
+def due_measurement(state: SearchState, *, final: bool) -> Measurement | None:
+    """Returns the measurement to make now, if any. `final` means that the search has ended."""
     best, settings = state.best, state.spec.evaluation
     if best is None or best.result is None or not settings.heldout_seeds:
         return None
-    steps_a_seed = best.result.steps / len(best.result.scores)
+    heldout, steps_per_seed = settings.heldout_seeds, best.result.steps / len(best.result.scores)
 
     def is_affordable(panel: str, count: int) -> bool:
-        return state.measuring_steps[panel] + count * steps_a_seed <= _SHARE * state.total.steps
+        steps = state.leaders.steps_measuring[panel] + count * steps_per_seed
+        return steps <= _MAX_SHARE_OF_STEPS * state.usage.total.steps
 
-    if not final and state.is_noisy and (doubted := _doubted(state, best)):
-        count = min(FRESH_SEEDS, len(settings.heldout_seeds))
-        if state.meets_target(doubted.fitness) or is_affordable("fresh", count):
-            seeds = settings.fresh_seeds(stream(state, "confirm"), count)
-            return Measurement(doubted, "fresh", seeds)
-    if best.id not in state.heldout and (
-        final or is_affordable("heldout", len(settings.heldout_seeds))
-    ):
-        return Measurement(best, "heldout", list(settings.heldout_seeds))
+    if not final and state.is_noisy and (candidate := _next_to_confirm(state, best)):
+        count = min(_MAX_FRESH_SEEDS, len(heldout))
+        if state.meets_target(candidate.fitness) or is_affordable("fresh", count):
+            seeds = settings.fresh_seeds(state.rng("confirm"), count)
+            return Measurement(candidate, "fresh", seeds)
+    if best.id not in state.leaders.heldout and (final or is_affordable("heldout", len(heldout))):
+        return Measurement(best, "heldout", list(heldout))
     return None
 
 
-def claims_target(state: State) -> bool:
-    """Whether the run may be over, once fresh seeds have spoken. Until then nothing is proposed."""
+def _next_to_confirm(state: SearchState, best: Candidate) -> Candidate | None:
+    """Picks the best candidate, and after it a tied one that is shorter or may be less lucky."""
+    if best.confirmation is None:
+        return best
+    was_lucky = best.confirmed_fitness < best.fitness
+    for tie in reversed(state.leaders.untested_ties):
+        # A chain goes on improving on fresh seeds after the search's seeds have hit their ceiling.
+        if tie.size < best.size or (was_lucky and tie.order.chain):
+            return tie
+    return None
+
+
+def awaits_target(state: SearchState) -> bool:
+    """Says whether the best score meets `--target`, and only awaits confirming on fresh seeds."""
     best = state.best
     return bool(
         best and state.is_noisy and not best.confirmation and state.meets_target(best.fitness)
     )
 
 
-def due_recording(state: State, *, final: bool) -> int | None:
-    """The generation whose leader should be filmed. Without generations, 50 proposals make one."""
-    if not state.spec.record:
-        return None
-    size = state.spec.search_settings.get("population", _PROPOSALS_A_RECORDING)
-    done, rest = divmod(state.spent.proposals, size)
-    generation, last = done + (final and rest > 0), state.last_recorded
-    return generation if generation > (last.generation if last else 0) else None
+async def measure(
+    writer: InMemoryEventLog[SearchState], evaluator: Evaluator, due: Measurement
+) -> None:
+    outcome = await evaluator.score(str(due.candidate.code), due.seeds)
+    failure = outcome.failure
+    measured = events.Measured(
+        candidate=due.candidate.id,
+        panel=due.panel,
+        score=outcome.score,
+        scores=outcome.scores,
+        metrics=outcome.metrics,
+        error=f"{failure.message}, on seed {failure.seed}" if failure else None,
+        episodes=outcome.episodes,
+        steps=outcome.steps,
+    )
+    writer.log(measured)
+    settle_tie(writer)
 
 
-def _doubted(state: State, best: Candidate) -> Candidate | None:
-    """The best; or one level with it, if that is shorter or the best's score looks like luck."""
-    if best.confirmation is None:
-        return best
-    was_lucky = state.confirmed_fitness(best) < best.fitness
-    for tie in reversed(state.untested_ties):
-        if tie.size < best.size or (was_lucky and tie.order.operator == "tune"):
-            return tie
-    return None
+def settle_tie(writer: InMemoryEventLog[SearchState]) -> None:
+    """Promotes a tied candidate that did better on fresh seeds, or as well with less code."""
+    tie, best = writer.state.leaders.challenger, writer.state.best
+    if tie and best and (tie.confirmed_fitness, -tie.size) > (best.confirmed_fitness, -best.size):
+        writer.log(events.Promoted(candidate=tie.id))

@@ -1,4 +1,4 @@
-"""Chooses and starts the sandbox that a task's settings ask for."""
+"""Starts the sandbox that a run's settings ask for, and says what it does not protect."""
 
 import asyncio
 import contextlib
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rsi_engine.config.spec import Spec
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.tasks.base import TaskSpec
+from rsi_engine.tasks.base import Task
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_engine.util.machine import missing_extra
 from rsi_sandbox.backends.choice import Walls, choose_backend
@@ -22,34 +22,20 @@ if TYPE_CHECKING:
 @contextlib.asynccontextmanager
 async def open_sandbox(
     spec: Spec,
-    task: TaskSpec,
+    task: Task,
     files: dict[str, bytes],
     notify: Notify,
     owner: RunFolder | None = None,
 ) -> AsyncIterator["WorkerSandbox | ClusterSandbox"]:
-    """`notify` is only ever called on the event loop's thread."""
+    """Yields a started sandbox. `notify` gets its progress, always on the event loop's thread."""
     settings = spec.evaluation
-    assert settings.timeout and settings.call_timeout and settings.memory
-    scoring = Scoring(
-        kind=task.kind,
-        env_id=task.env_id,
-        env_args=task.env_args
-        | settings.env_args
-        | ({"heldout_seeds": settings.heldout_seeds or ()} if task.holds_out_data else {}),
-        suffix=task.suffix,
-        cascade=task.cascade,
-        metric=task.metric,
-        files=files,
-        max_steps=settings.max_steps,
-        allow_non_finite=task.allow_non_finite,
-        timeout=settings.timeout,
-        call_timeout=settings.call_timeout,
-    )
+    assert settings.memory
+    scoring = task.scoring(settings, files)
     resources = Resources(
         slots=spec.concurrency or 1,
         memory_mb=settings.memory,
-        in_process=settings.in_process and not task.is_foreign,
-        shares_task=settings.in_process or task.is_foreign,
+        in_process=settings.in_process and not task.is_external,
+        shares_task=settings.in_process or task.is_external,
     )
     try:
         sandbox = await _make(spec, scoring, resources, notify, owner)
@@ -86,21 +72,21 @@ async def _make(
         scoring,
         notify_from_any_thread,
         str(owner.path) if owner else "",
-        # Our own label can only be a dead engine's, since we have started nothing yet.
+        # A container labelled with this run is a dead engine's, since we have started none yet.
         lambda run: (found := RunFolder(Path(run))) == owner or _has_ended(found),
     )
     return WorkerSandbox(backend, scoring, resources, notify)
 
 
 def _has_ended(run: RunFolder) -> bool:
-    """A folder that is not here may be another machine's, or another user's."""
+    """Says whether a run is known to be over. One that cannot be seen here may be another's."""
     with contextlib.suppress(OSError):
         return run.database.exists() and not run.is_live()
     return False
 
 
-def _check_confinement(report: Report, spec: Spec, task: TaskSpec) -> None:
-    is_all_ours = not task.has_outside_code and not spec.models.names
+def _check_confinement(report: Report, spec: Spec, task: Task) -> None:
+    is_all_ours = not task.spec.has_outside_code and not spec.models.names
     if not (report.confined or is_all_ours or spec.evaluation.unconfined):
         raise UsageError(
             "Nothing here can confine a candidate, and this would run code that is not ours. "
@@ -108,13 +94,13 @@ def _check_confinement(report: Report, spec: Spec, task: TaskSpec) -> None:
         )
 
 
-def describe_gaps(report: Report, task: TaskSpec) -> list[str]:
-    """Sentences that name what this sandbox does not protect."""
+def describe_gaps(report: Report, task: Task) -> list[str]:
+    """Returns sentences that name what this sandbox does not protect."""
     gaps = dict(report.gaps)
     sentences = []
     if gaps.pop("score", None):
         gaps.pop("secrets", None)
-        if not task.is_foreign:  # Such a task has its own words for it.
+        if not task.is_external:  # Another tool's task has a warning of its own.
             sentences.append("Scored in-process: a candidate can read its task and fake its score.")
     if gaps:
         risks = "; ".join(gaps.values())

@@ -1,6 +1,6 @@
-"""Videos of policies, or pictures of results, made in the sandbox on fresh seeds.
+"""Records a video of a policy, or a picture of a result, in the sandbox and on a fresh seed.
 
-What they score is kept beside them, in `videos/`, and never reaches the search.
+The score of such an episode is kept beside it, in `videos/`, and never reaches the search.
 """
 
 import contextlib
@@ -11,19 +11,27 @@ from typing import NamedTuple
 
 import msgspec
 
-from rsi_engine.core.candidates import Candidate, ranked
-from rsi_engine.core.randomness import stream
-from rsi_engine.core.state import State
+from rsi_engine.core import events
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
 from rsi_engine.evaluation.sandbox import open_sandbox
-from rsi_engine.storage.run_folder import RunFolder, write_atomically
-from rsi_engine.tasks.base import TaskSpec
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.storage.writer import InMemoryEventLog
+from rsi_engine.tasks.base import Task
 from rsi_engine.tasks.files import read_files
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.files import write_atomically
 from rsi_engine.util.machine import missing_extra
 from rsi_sandbox.protocol import Notify, Sandbox
 
+_PROPOSALS_PER_RECORDING = 50
+
 
 class Video(NamedTuple):
+    """Describes one recording: its file and its score, or the error that prevented it."""
+
     candidate: str
     seed: int
     score: float | None
@@ -34,66 +42,81 @@ class Video(NamedTuple):
         return self._asdict() | {"path": self.path and str(self.path)}
 
 
-def can_be_seen(task: TaskSpec, files: dict[str, bytes]) -> bool:
-    has_picture = not task.is_foreign and b"def draw(" in files.get("evaluate.py", b"")
-    return task.kind == "policy" or has_picture
-
-
-def check_recordable(task: TaskSpec, files: dict[str, bytes]) -> None:
-    if not can_be_seen(task, files):
+def check_recordable(task: Task, files: dict[str, bytes]) -> None:
+    if not task.can_draw(files):
         raise UsageError(
-            f"{task.name} has nothing to show: that takes an environment, "
+            f"{task.spec.name} has nothing to show: that takes an environment, "
             "or a draw(program, seed) in our own task format."
         )
-    if task.kind == "policy" and (fix := missing_extra("video")):
+    if task.is_policy and (fix := missing_extra("video")):
         raise UsageError(f"Showing a policy needs the video extra. Install it: {fix}")
 
 
-def seed_to_show(state: State, *numbers: int) -> int:
+def seed_to_show(state: RunState, *numbers: int) -> int:
     settings = state.spec.evaluation
-    if state.task.holds_out_data and settings.heldout_seeds:  # The only days that are fresh.
+    if state.task.holds_out_data and settings.heldout_seeds:  # No other data is new to it.
         return settings.heldout_seeds[0]
-    return settings.fresh_seeds(stream(state, "replay", *numbers), 1)[0]
+    return settings.fresh_seeds(state.rng("replay", *numbers), 1)[0]
 
 
 @contextlib.asynccontextmanager
-async def open_studio(folder: RunFolder, state: State, notify: Notify) -> AsyncIterator[Sandbox]:
-    """A sandbox of one slot beside the run's own. A cluster's run is shown on this machine."""
-    files = read_files(folder.task)
-    check_recordable(state.task, files)
+async def open_recording_sandbox(
+    folder: RunFolder, state: RunState, notify: Notify
+) -> AsyncIterator[Sandbox]:
+    """Starts a small sandbox for recording, on this machine even if the run is on a cluster."""
+    task, files = task_of(state.task), read_files(folder.task)
+    check_recordable(task, files)
     here = msgspec.structs.replace(state.spec.evaluation, cluster=None)
     spec = msgspec.structs.replace(state.spec, concurrency=1, evaluation=here)
-    async with open_sandbox(spec, state.task, files, notify) as sandbox:
+    async with open_sandbox(spec, task, files, notify) as sandbox:
         yield sandbox
 
 
 async def record(
-    sandbox: Sandbox, state: State, folder: RunFolder, candidate: Candidate, label: str
+    sandbox: Sandbox, state: RunState, folder: RunFolder, candidate: Candidate, label: str
 ) -> Video:
     seed = seed_to_show(state)
     [outcome] = await sandbox.evaluate([str(candidate.code)], [seed], record="file")
-    path = (
-        folder.videos / f"{label}-{candidate.id}.{'mp4' if state.task.kind == 'policy' else 'png'}"
-    )
+    path = folder.videos / f"{label}-{candidate.id}{task_of(state.task).recording_suffix}"
     error = outcome.failure.message if outcome.failure else None
-    replay = Video(candidate.id, seed, outcome.score, None if error else path, error)
+    video = Video(candidate.id, seed, outcome.score, None if error else path, error)
     try:
         folder.videos.mkdir(exist_ok=True)
         if not error:
             write_atomically(path, outcome.recording)
         with (folder.videos / "replays.jsonl").open("a") as index:
-            print(json.dumps(replay.as_json() | {"path": None if error else path.name}), file=index)
-    except OSError as fault:
-        raise RunError(f"Cannot write to {folder.videos}: {fault.strerror}.") from fault
-    return replay
+            print(json.dumps(video.as_json() | {"path": None if error else path.name}), file=index)
+    except OSError as cause:
+        raise RunError(f"Cannot write to {folder.videos}: {cause.strerror}.") from cause
+    return video
 
 
-async def replay_best(
-    folder: RunFolder, state: State, count: int, notify: Notify
+async def record_top(
+    folder: RunFolder, state: RunState, count: int, notify: Notify
 ) -> AsyncIterator[Video]:
     if state.best is None:
         raise UsageError(f"{state.id} has no scored program yet.")
-    leaders = list(dict.fromkeys([state.best, *ranked(state.scored)]))[:count]
-    async with open_studio(folder, state, notify) as sandbox:
-        for rank, candidate in enumerate(leaders, 1):
+    async with open_recording_sandbox(folder, state, notify) as sandbox:
+        for rank, candidate in enumerate(state.leaders.ranking()[:count], 1):
             yield await record(sandbox, state, folder, candidate, f"top-{rank}")
+
+
+def due_generation(state: SearchState, *, final: bool) -> int | None:
+    """Returns the generation to film now under `--record`. By default, 50 proposals make one."""
+    if not state.spec.record:
+        return None
+    size = state.spec.search_settings.get("population", _PROPOSALS_PER_RECORDING)
+    done, rest = divmod(state.spent.proposals, size)
+    generation = done + (final and rest > 0)
+    return generation if generation > state.last_recorded_generation else None
+
+
+async def record_best(
+    writer: InMemoryEventLog[SearchState], sandbox: Sandbox, folder: RunFolder, generation: int
+) -> None:
+    best = writer.state.leaders.history[-1]
+    video = await record(sandbox, writer.state, folder, best, f"generation-{generation:03}")
+    path = str(video.path.relative_to(folder.path)) if video.path else None
+    writer.log(
+        events.Recorded(candidate=best.id, generation=generation, path=path, error=video.error)
+    )

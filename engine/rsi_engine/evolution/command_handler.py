@@ -1,4 +1,4 @@
-"""The engine's ear: reads the inbox, and stops the work when asked or when the disk fails."""
+"""Carries out the user's commands in a running engine, and stops it if its disk fails."""
 
 import asyncio
 import contextlib
@@ -6,65 +6,54 @@ from collections.abc import Coroutine
 from typing import Any
 
 from rsi_engine.core import commands, events
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.storage import inbox
-from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.storage.writer import EventWriter
 from rsi_engine.util.errors import RunError
 
 _POLL_SECONDS = 0.1
 
 
-def refusal(state: State, command: commands.Command) -> str | None:
-    if not isinstance(command, commands.Request):
-        return None
-    parent = state.candidates.get(command.parent)
-    if state.study or parent is None or parent.code is None:
-        return "there is no such program to start from"
-    if isinstance(command, commands.Breed):
-        return None if parent.status == "scored" else "only a scored program can be bred"
-    if not (state.spec.evaluation.unconfined or (state.sandbox and state.sandbox.confined)):
-        return "nothing here can confine a program, and this run did not accept that"
-    return None
-
-
 class CommandHandler:
-    def __init__(self, folder: RunFolder, journal: EventWriter) -> None:
-        self._folder, self._journal = folder, journal
+    """Reads the run's inbox, logs each valid command as an event, and cancels work on a stop."""
+
+    def __init__(self, writer: EventWriter[Any]) -> None:
+        self.folder, self._writer = writer.folder, writer
         self._stops_asked = 0
         self._reading = asyncio.Lock()
 
     def request_stop(self) -> None:
-        """The first lets replies that are on their way arrive. A second abandons them."""
+        """Stops the run. One call waits for replies that are on their way; a second does not."""
         self._stops_asked += 1
 
     async def supervise(self, work: Coroutine[Any, Any, str]) -> str | None:
-        """The work's result, or None if it was stopped."""
+        """Runs `work` while watching the inbox. Returns its result, or None if it was stopped."""
         task = asyncio.create_task(work)
         while not task.done():
-            if not self._journal.fault:
+            if not self._writer.disk_error:
                 await self.read_inbox()
-            if task.cancelling() < min(2, self._stops_asked + bool(self._journal.fault)):
+            if task.cancelling() < min(2, self._stops_asked + bool(self._writer.disk_error)):
                 task.cancel()
             await asyncio.wait([task], timeout=_POLL_SECONDS)
         result = None if task.cancelled() else task.result()
-        if self._journal.fault:
-            raise self._journal.fault
+        if self._writer.disk_error:
+            raise self._writer.disk_error
         return result
 
     async def read_inbox(self) -> None:
+        state: RunState = self._writer.state
         async with self._reading:
-            for name, command in list(inbox.waiting(self._folder)):
+            for name, command in list(inbox.waiting(self.folder)):
                 if isinstance(command, str):
-                    self._journal.notice(f"Ignored the command file {name}: {command}.")
-                elif objection := refusal(self._journal.state, command):
-                    self._journal.notice(f"Ignored the command file {name}: {objection}.")
-                # An engine may have died after logging a command and before discarding it.
-                elif name not in self._journal.state.steered:
-                    self._journal.log(events.Steered(id=name, command=command))
+                    self._writer.notice(f"Ignored the command file {name}: {command}.")
+                elif isinstance(command, commands.Request) and (refusal := state.refusal(command)):
+                    self._writer.notice(f"Ignored the command file {name}: {refusal}.")
+                # An engine may have died after logging a command and before deleting its file.
+                elif name not in state.engine.handled_commands:
+                    self._writer.log(events.Steered(id=name, command=command))
                     if isinstance(command, commands.Stop):
                         self.request_stop()
-                    with contextlib.suppress(RunError):  # The journal keeps it as its `fault`.
-                        await self._journal.commit()
-                if not self._journal.fault:
-                    inbox.discard(self._folder, name)
+                    with contextlib.suppress(RunError):  # The writer keeps it as `disk_error`.
+                        await self._writer.commit()
+                if not self._writer.disk_error:
+                    inbox.discard(self.folder, name)

@@ -1,4 +1,4 @@
-"""The one loop that every search shares: ask, log, perform, log, tell."""
+"""Runs the main loop that every search shares: ask what to do next, log it, and start the work."""
 
 import asyncio
 import contextlib
@@ -7,50 +7,56 @@ from collections.abc import Coroutine
 from typing import Any
 
 from rsi_engine.config.budget import shares_used
-from rsi_engine.controllers.bandit import Adviser, place_order
 from rsi_engine.core import events
-from rsi_engine.core.randomness import stream
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.evaluation import remeasuring, videos
+from rsi_engine.evaluation.evaluator import Evaluator
 from rsi_engine.evolution.command_handler import CommandHandler
 from rsi_engine.evolution.pipeline import CandidatePipeline
+from rsi_engine.evolution.strategy import Strategy
 from rsi_engine.llm.dispatcher import LLMDispatcher
-from rsi_engine.searches.base import Done, ProposalRequest, Search, Wait
-from rsi_engine.storage.writer import EventWriter
+from rsi_engine.searches.base import Done, Wait
+from rsi_engine.storage.writer import InMemoryEventLog
+from rsi_sandbox.protocol import Sandbox
 
 _IDLE_SECONDS = 0.1
 
 
 class Loop:
+    """Keeps the sandbox and the models busy until the budget is used or the search is done."""
+
     def __init__(
         self,
-        journal: EventWriter,
-        search: Search[Any],
-        nursery: CandidatePipeline,
-        desk: LLMDispatcher,
-        steering: CommandHandler,
-        adviser: Adviser | None,
+        writer: InMemoryEventLog[SearchState],
+        strategy: Strategy,
+        sandbox: Sandbox,
+        llm: LLMDispatcher | None = None,
+        handler: CommandHandler | None = None,
     ) -> None:
-        self._adviser = adviser
-        self._journal, self._state = journal, journal.state
-        self._search, self._nursery, self._desk, self._steering = search, nursery, desk, steering
+        """A simulated search has no `llm` and, since it has no folder, no command `handler`."""
+        self._writer, self._state, self._strategy = writer, writer.state, strategy
+        self._sandbox, self._llm, self._handler = sandbox, llm, handler
+        self._evaluator = Evaluator(sandbox, writer.state)
+        self.pipeline = CandidatePipeline(writer, strategy.operators, self._evaluator, llm)
         self._jobs: set[asyncio.Task[None]] = set()
         self._measuring: asyncio.Task[None] | None = None
         self._changed = asyncio.Event()
-        desk.on_free = self._changed.set
+        if llm:
+            llm.on_free = self._changed.set
 
     async def run(self) -> str:
-        """Works until the run is finished, and returns why it is."""
+        """Works until the run is finished, and returns the reason why it is."""
         try:
-            for candidate in list(self._state.pending.values()):
-                self._spawn(self._nursery.rear(candidate))
-            for question in list(self._state.open_questions.values()):
-                self._spawn(self._desk.consult(question))
+            self._resume_unfinished_work()
             while True:
                 self._changed.clear()
-                self._collect()
-                if (reason := await self._fill()) and not self._jobs:
-                    await self._steering.read_inbox()  # More budget may have just arrived.
-                    if await self._fill() and not self._jobs:
+                for job in [job for job in self._jobs if job.done()]:
+                    self._jobs.remove(job)
+                    job.result()
+                if (reason := await self._start_jobs()) and not self._jobs:
+                    if self._handler:  # More budget may have just arrived.
+                        await self._handler.read_inbox()
+                    if await self._start_jobs() and not self._jobs:
                         return reason
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_IDLE_SECONDS):
@@ -60,48 +66,44 @@ class Loop:
                 job.cancel()
             await asyncio.gather(*self._jobs, return_exceptions=True)
 
-    async def _fill(self) -> str | None:
-        """Starts what there is room for. Returns why the run should end, if it should."""
-        while len(self._jobs) < self._room() and (self._state.requests or not self._state.paused):
-            reason = self._spent()
-            if reason is None and self._measure(final=False):
-                continue
-            if reason is None and (
-                remeasuring.claims_target(self._state) or not self._desk.has_room()
-            ):
-                return None
-            move = Done(reason) if reason else self._ask()
-            match move:
-                case Wait():
+    def _resume_unfinished_work(self) -> None:
+        remeasuring.settle_tie(self._writer)
+        for candidate in list(self._state.candidates.pending.values()):
+            self._spawn(self.pipeline.run(candidate))
+        for question in list(self._state.open_questions.values()):
+            self._consult(question)
+
+    async def _start_jobs(self) -> str | None:
+        """Starts the jobs that there is room for. Returns why the run should end, if it should."""
+        state = self._state
+        while len(self._jobs) < self._max_jobs() and (state.requests or not state.clock.paused):
+            if not (reason := self._reason_to_end()):
+                if self._start_measuring(final=False):
+                    continue
+                if remeasuring.awaits_target(state) or (self._llm and not self._llm.has_room()):
                     return None
-                case Done():
-                    if not self._jobs:
-                        self._measure(final=True)
-                    return move.reason
-                case ProposalRequest():
-                    if (order := place_order(self._state, move, self._adviser)) is None:
-                        return None
-                    self._journal.log(order)
-                    self._spawn(self._nursery.rear(self._state.candidates[order.candidate]))
-                case events.Consulted():
-                    self._journal.log(move)
-                    self._spawn(self._desk.consult(move))
-                case events.Decided():
-                    self._journal.log(move)
-            await asyncio.sleep(0)  # Lets the new job take its place at the desk.
+            move = Done(reason) if reason else self._strategy.next_move(state)
+            if isinstance(move, Wait):
+                return None
+            if isinstance(move, Done):
+                if not self._jobs:
+                    self._start_measuring(final=True)
+                return move.reason
+            self._writer.log(move)
+            if isinstance(move, events.Asked):
+                self._spawn(self.pipeline.run(state.candidates[move.candidate]))
+            elif isinstance(move, events.Consulted):
+                self._consult(move)
+            await asyncio.sleep(0)  # Lets the new job join the queue for a model.
         return None
 
-    def _ask(self) -> ProposalRequest | Wait | Done | events.Consulted | events.Decided:
-        return self._search.ask(self._state, stream(self._state, "ask", self._state.moves))
-
-    def _room(self) -> int:
-        """Enough jobs to keep models and sandbox busy; only one if neither runs in parallel."""
-        spec = self._state.spec
-        calls = spec.models.generation_concurrency if spec.models.names else 0
-        slots = self._nursery.sandbox.slots
+    def _max_jobs(self) -> int:
+        """Allows twice what can run at once; or a single job, so that a seeded run repeats."""
+        models, slots = self._state.spec.models, self._sandbox.slots
+        calls = models.generation_concurrency if models.names else 0
         return 1 if slots == 1 and calls <= 1 else 2 * (slots + calls)
 
-    def _spent(self) -> str | None:
+    def _reason_to_end(self) -> str | None:
         state = self._state
         if state.target_reached():
             return f"reached the target of {state.budget.target:g}"
@@ -112,32 +114,24 @@ class Loop:
                 return f"used its budget ({name}: {getattr(state.budget, name):,.10g})"
         return None
 
-    def _measure(self, *, final: bool) -> bool:
+    def _start_measuring(self, *, final: bool) -> bool:
+        """Starts filming or re-measuring the best candidate if that is due, one job at a time."""
         if self._measuring in self._jobs:
             return False
-        if generation := remeasuring.due_recording(self._state, final=final):
-            self._measuring = self._spawn(self._record(generation))
+        writer = self._writer
+        if (generation := videos.due_generation(self._state, final=final)) and self._handler:
+            filming = videos.record_best(writer, self._sandbox, self._handler.folder, generation)
+            self._measuring = self._spawn(filming)
         elif due := remeasuring.due_measurement(self._state, final=final):
-            self._measuring = self._spawn(self._nursery.measure(due))
+            self._measuring = self._spawn(remeasuring.measure(writer, self._evaluator, due))
         return self._measuring in self._jobs
 
-    async def _record(self, generation: int) -> None:
-        best = self._state.best
-        assert best
-        label, folder = f"generation-{generation:03}", self._journal.folder
-        made = await videos.record(self._nursery.sandbox, self._state, folder, best, label)
-        path = str(made.path.relative_to(folder.path)) if made.path else None
-        self._journal.log(
-            events.Recorded(candidate=best.id, generation=generation, path=path, error=made.error)
-        )
+    def _consult(self, question: events.Consulted) -> None:
+        assert self._llm
+        self._spawn(self._llm.consult(question))
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         job = asyncio.create_task(work)
         job.add_done_callback(lambda _: self._changed.set())
         self._jobs.add(job)
         return job
-
-    def _collect(self) -> None:
-        for job in [job for job in self._jobs if job.done()]:
-            self._jobs.remove(job)
-            job.result()

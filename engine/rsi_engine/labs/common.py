@@ -16,7 +16,7 @@ from rsi_engine.core.events import Event
 from rsi_engine.rl.agents import random_return
 from rsi_engine.rl.envs import World
 from rsi_engine.rl.session import Saved, StageResult
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.files import write_file
 
 SCORE, CAP = "score", 200
 Span = tuple[float, float]

@@ -2,7 +2,7 @@
 
 import math
 
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.llm.messages import Reply, Request
 from rsi_engine.llm.providers import Price
 
@@ -16,18 +16,21 @@ def estimate_tokens(*texts: str) -> int:
 class CostLimiter:
     """Each call in flight holds its worst case, so only the last call let in can cross the line."""
 
-    def __init__(self, state: State, prices: dict[str, Price | None]) -> None:
+    def __init__(self, state: SearchState, prices: dict[str, Price | None]) -> None:
         self._state, self._prices = state, prices
         self.held: list[float] = []
 
     def admits_a_call(self) -> bool:
         limit = self._state.budget.dollars
-        return limit is None or round((self._state.total.dollars + sum(self.held)) / limit, 9) < 1
+        return (
+            limit is None
+            or round((self._state.usage.total.dollars + sum(self.held)) / limit, 9) < 1
+        )
 
     def worst_case(self, model: str, request: Request) -> float:
         # No tokeniser makes more tokens than there are bytes.
         most_in = len(request.system.encode()) + len(request.prompt.encode())
-        usage = self._state.by_model.get(model)
+        usage = self._state.usage.by_model.get(model)
         worst = []
         if price := self._prices[model]:
             worst.append(_cost(price, most_in, request.max_tokens))

@@ -14,15 +14,14 @@ import msgspec
 from rsi_engine.config.budget import shares_used
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.llm.cost_limiter import CostLimiter, estimate_tokens
 from rsi_engine.llm.errors import TooLong, Unavailable, Unreachable
 from rsi_engine.llm.messages import CallRefused, OutOfBudget, Reply, Request
 from rsi_engine.llm.prompts import Prompts
 from rsi_engine.llm.providers import routes_for
-from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.storage.writer import EventWriter
 from rsi_engine.util.errors import RunError
-from rsi_sandbox.protocol import Environment, Report
 
 if TYPE_CHECKING:
     from rsi_engine.llm.client import HttpModel
@@ -37,7 +36,7 @@ _TICK = 0.1
 class LLMDispatcher:
     def __init__(
         self,
-        journal: EventWriter,
+        journal: EventWriter[SearchState],
         prompts: Prompts,
         models: "dict[str, HttpModel]",
         purse: CostLimiter,
@@ -112,7 +111,10 @@ class LLMDispatcher:
             async with self._seats:
                 await self._fit(blank, prompt)
         except CallRefused as error:
-            if blank.model in self._state.by_model and self._state.by_model[blank.model].calls:
+            if (
+                blank.model in self._state.usage.by_model
+                and self._state.usage.by_model[blank.model].calls
+            ):
                 raise
             # It has never answered, so every later proposal would go the same way.
             raise RunError(f"No call can be made: {error}.") from error
@@ -235,7 +237,7 @@ class LLMDispatcher:
 
 @contextlib.asynccontextmanager
 async def open_dispatcher(
-    folder: RunFolder, journal: EventWriter, environment: Environment, report: Report
+    journal: EventWriter[SearchState], prompts: Prompts
 ) -> AsyncIterator[LLMDispatcher]:
     state = journal.state
     models: dict[str, HttpModel] = {}
@@ -245,9 +247,7 @@ async def open_dispatcher(
         timeout = state.spec.models.model_timeout
         models = {name: client.HttpModel(route, timeout) for name, route in routes.items()}
     prices = {name: route.price for name, route in routes.items()}
-    desk = LLMDispatcher(
-        journal, Prompts(folder, state, environment, report), models, CostLimiter(state, prices)
-    )
+    desk = LLMDispatcher(journal, prompts, models, CostLimiter(state, prices))
     try:
         for name, route in routes.items():
             if state.budget.dollars and route.price is None and route.provider.may_report_cost:

@@ -1,13 +1,13 @@
-"""Fills in the prompt templates. A run's own `prompts/` folder overrides those shipped here."""
+"""Builds prompts from the Jinja templates in `templates/`, or from a user's own versions."""
 
 import functools
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.programs import parsing
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError, suggest
@@ -18,18 +18,34 @@ if TYPE_CHECKING:
     import jinja2
 
 TEMPLATES = Path(__file__).with_name("templates")
-_LONGEST_DOC = 6000
+_MAX_DOC_LENGTH = 6000
+
+
+class TaskDescription(Protocol):
+    """Is the part of a `tasks.base.Task` that prompts depend on."""
+
+    prompt_template: str
+    shows_output_to_model: bool
 
 
 class Prompts:
-    """`brief` leaves out whatever a prompt can do without."""
+    """Renders one run's prompts. A `brief` prompt leaves out whatever it can do without."""
 
-    def __init__(self, folder: RunFolder, state: State, environment: Environment, report: Report):
+    def __init__(
+        self,
+        folder: RunFolder,
+        state: SearchState,
+        environment: Environment,
+        report: Report,
+        task: TaskDescription,
+    ) -> None:
         self._folder, self._state = folder, state
-        self._facts = {
+        self._variables = {
+            "task_template": task.prompt_template,
+            "shows_output": task.shows_output_to_model,
             "task": state.task,
             "environment": environment,
-            "documentation": _essentials(environment.doc),
+            "documentation": _trimmed_doc(environment.doc),
             "settings": state.spec.evaluation,
             "sandbox": report,
         }
@@ -40,9 +56,9 @@ class Prompts:
 
     def for_candidate(self, candidate: Candidate, purpose: str, brief: bool) -> str:
         order, known = candidate.order, self._state.candidates
-        mends_code = purpose == "repair" and candidate.code is not None
+        repairs_code = purpose == "repair" and candidate.code is not None
         return self._render(
-            "repair" if mends_code else order.operator,
+            "repair" if repairs_code else order.operator,
             brief=brief,
             candidate=candidate,
             parents=[known[id] for id in order.parents[: 2 if brief else None]],
@@ -70,7 +86,7 @@ class Prompts:
         }
         try:
             template = self._templates.get_template(f"{name}.md")
-            return template.render(self._facts | common | variables).strip()
+            return template.render(self._variables | common | variables).strip()
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             where = self._folder.prompts
             raise UsageError(f"The {name} prompt fails: {error}. Mend it in {where}.") from error
@@ -81,7 +97,7 @@ class Prompts:
 
 
 def read_overrides(folder: Path) -> dict[str, bytes]:
-    """The user's templates, checked now so that a slip costs nothing."""
+    """Reads a user's templates, and checks them now, while a mistake costs nothing."""
     import jinja2.meta
 
     if not folder.is_dir():
@@ -125,16 +141,15 @@ def _jinja(folders: list[Path]) -> "jinja2.Environment":
 
 
 def _fenced(text: str, language: str = "") -> str:
-    """With a fence longer than any inside it, so that the text cannot break out."""
+    """Wraps text in a code fence longer than any inside it, so that it cannot break out."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
 
 
-def _essentials(doc: str) -> str:
-    """A Gymnasium docstring without the sections that say nothing about how to play."""
+def _trimmed_doc(doc: str) -> str:
+    """Trims a Gymnasium docstring to the sections that say how to play."""
     noise = r"^#+ *(Arguments|Version History|References|Credits|Vectorized environment)\b"
     sections = re.split(r"(?m)^(?=#+ )", doc)
     kept = "".join(part for part in sections if not re.match(noise, part, re.I))
-    return re.sub(r"(?m)^#+ ", "### ", re.sub(r" {2,}|(?<=-{3})-+", " ", kept))[
-        :_LONGEST_DOC
-    ].strip()
+    compact = re.sub(r" {2,}|(?<=-{3})-+", " ", kept)
+    return re.sub(r"(?m)^#+ ", "### ", compact)[:_MAX_DOC_LENGTH].strip()

@@ -1,66 +1,123 @@
-"""The free operators: parents in, a program out, and no model call."""
+"""Defines the interface of an operator, which makes a new program from parent programs."""
 
+import contextlib
 import random
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
+from rsi_engine.config.budget import shares_used
+from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.state import State
-from rsi_engine.operators.tune.chain import RestartState, TuningChain
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.evaluation.evaluator import Evaluator
+from rsi_engine.llm.dispatcher import LLMDispatcher
 from rsi_engine.programs import parsing
+from rsi_engine.searches.base import ProposalRequest
 from rsi_sandbox.protocol import Outcome
 
-_TRIES = 12
+_MAX_ATTEMPTS = 12
 
 
 class NoProposal(Exception):
-    """The operator can do nothing with these parents. The proposal is skipped."""
+    """The operator can do nothing with these parents, so the candidate is skipped."""
 
 
 class Proposal(NamedTuple):
+    """Holds a new program, with the short `name` that the leaderboard shows for it."""
+
     code: str
     name: str
     description: str = ""
-    tuning: TuningChain | None = None
+    operator_state: dict[str, Any] | None = None
+    """Is stored with the program, and comes back to `Operator.tell` in a `Written` event."""
     unpruned: str = ""
 
 
 @dataclass
 class OperatorContext:
-    """What an operator works with. It counts the evaluations that the operator asks for."""
+    """Gives an operator what it needs for one proposal, and counts the evaluations it uses."""
 
-    state: State
-    parents: list[Candidate]
+    state: SearchState
+    candidate: Candidate
+    """The candidate that is being made. It has no code yet, unless this is a repair."""
     rng: random.Random
-    evaluate: Callable[[Sequence[str], Sequence[int], int | None], Awaitable[list[Outcome]]]
-    may_continue: Callable[[], bool]
-    line: TuningChain | None = None
-    """The line of tuning that this child goes on with."""
-    turn: RestartState = field(default_factory=RestartState)
-    """That of a new line, if none is open."""
+    """The only source of randomness that an operator may use, so that a resume repeats it."""
+    evaluator: Evaluator
+    llm: LLMDispatcher | None = None
     episodes: int = 0
     steps: int = 0
 
-    async def try_out(
+    @property
+    def parents(self) -> list[Candidate]:
+        return [self.state.candidates[id] for id in self.candidate.order.parents]
+
+    async def evaluate(
         self, codes: Sequence[str], seeds: Sequence[int], max_steps: int | None = None
     ) -> list[Outcome]:
-        outcomes = await self.evaluate(codes, seeds, max_steps)
-        self.episodes += sum(outcome.episodes for outcome in outcomes)
+        """Scores trial programs in the sandbox, at the run's expense. They are not logged."""
+        outcomes = await self.evaluator.score_variants(codes, seeds, max_steps)
+        episodes = sum(outcome.episodes for outcome in outcomes)
+        self.episodes += episodes
+        self.evaluator.unlogged_episodes += episodes
         self.steps += sum(outcome.steps for outcome in outcomes)
         return outcomes
 
+    def may_continue(self) -> bool:
+        """Says whether the budget allows more trials. A pause, which stops the clock, does not."""
+        state, limit = self.state, self.state.budget.episodes
+        if limit and state.usage.total.episodes + self.evaluator.unlogged_episodes >= limit:
+            return False
+        has_time = shares_used(state.budget, state.used(time.time())).get("minutes", 0) < 1
+        return has_time and not state.clock.paused and not state.target_reached()
+
     def first_new(self, attempt: Callable[[], Proposal | None], otherwise: str) -> Proposal:
-        """Tries a cheap random edit until it gives a program that the run has not seen."""
-        for _ in range(_TRIES):
-            if child := attempt():
-                try:
-                    fingerprint = parsing.fingerprint(child.code, is_policy=False)
-                except parsing.InvalidProgram:
-                    continue
-                if fingerprint not in self.state.fingerprints:
-                    return child
+        """Repeats a cheap random edit until it gives valid Python that the run has not tried."""
+        for _ in range(_MAX_ATTEMPTS):
+            with contextlib.suppress(parsing.InvalidProgram):
+                if proposal := attempt():
+                    fingerprint = parsing.fingerprint(proposal.code, is_policy=False)
+                    if fingerprint not in self.state.candidates.fingerprints:
+                        return proposal
         raise NoProposal(otherwise)
 
 
-Operator = Callable[[OperatorContext], Awaitable[Proposal]]
+class Operator(ABC):
+    """Makes a new program from parent programs. Only `propose` has to be written.
+
+    To add an operator, subclass this in a new file and name it in `registry.py`. A run has one
+    instance of each, which may keep state if it builds that state in `tell` alone.
+    """
+
+    parent_count = 1
+    uses_model = False
+    is_raced = False
+    """Whether scoring may stop early for a program that falls behind its parent on a few seeds."""
+
+    @abstractmethod
+    async def propose(self, context: OperatorContext) -> Proposal:
+        """Returns a new program, or raises `NoProposal`."""
+
+    def tries_again(self, candidate: Candidate, state: SearchState) -> bool:
+        """Says whether `propose` should be called again for a candidate that was rejected."""
+        return False
+
+    def substitute(self, request: ProposalRequest, state: SearchState) -> str | None:
+        """Names the operator that should run instead, if this one does not suit the request."""
+        return None
+
+    def is_busy(self, request: ProposalRequest, state: SearchState) -> bool:
+        """Says whether the request must wait for an earlier proposal of this operator's."""
+        return False
+
+    def adjust(
+        self, order: events.Asked, request: ProposalRequest, state: SearchState
+    ) -> events.Asked:
+        """Returns the `Asked` event to log. An operator may change its parents or its chain."""
+        return order
+
+    def tell(self, event: Event, state: SearchState) -> None:  # noqa: B027
+        """Receives every event of the run, both as it happens and again on a resume."""

@@ -1,10 +1,10 @@
-"""`mutate`: one small change to a program's structure."""
+"""Defines the `mutate` operator, which makes one small random change to a Python program."""
 
 import ast
 import random
 from collections.abc import Callable
 
-from rsi_engine.operators.base import OperatorContext, Proposal
+from rsi_engine.operators.base import Operator, OperatorContext, Proposal
 from rsi_engine.programs.constants import find_constants, rewrite, rounded
 from rsi_engine.programs.source import Source, is_sum, source_of
 from rsi_engine.programs.tidy import tidy
@@ -27,15 +27,20 @@ _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "<": ">", ">": "<", "<=": ">",
 _SWAPS |= {"and": "or", "or": "and"}
 
 
-async def mutate(bench: OperatorContext) -> Proposal:
-    source, rng = source_of(str(bench.parents[0].code)), bench.rng
+class Mutate(Operator):
+    """Adds, drops or swaps a term, a branch, an operator or a variable, or changes constants."""
 
-    def attempt() -> Proposal | None:
-        [mutation] = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))
-        child = mutation(source, rng)
-        return child and child._replace(code=tidy(child.code, keep_zeros=mutation is _grow))
+    is_raced = True
 
-    return bench.first_new(attempt, otherwise="found nothing new to change")
+    async def propose(self, context: OperatorContext) -> Proposal:
+        source, rng = source_of(str(context.parents[0].code)), context.rng
+
+        def attempt() -> Proposal | None:
+            [mutation] = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))
+            child = mutation(source, rng)
+            return child and child._replace(code=tidy(child.code, keep_zeros=mutation is _grow))
+
+        return context.first_new(attempt, otherwise="found nothing new to change")
 
 
 def _add_term(source: Source, rng: random.Random) -> Proposal | None:

@@ -1,16 +1,17 @@
-"""The free operators by name."""
+"""Lists the operators by the names that `--operators` takes.
 
-from rsi_engine.operators.base import Operator, OperatorContext, Proposal
-from rsi_engine.operators.mutate import mutate
-from rsi_engine.operators.splice import splice
+Each is given as `module:Class`, and imported only when a run starts, so that `--help` stays quick.
+"""
 
-
-async def _tune(bench: OperatorContext) -> Proposal:
-    from rsi_engine.operators.tune.burst import (
-        tune,  # It loads NumPy, which the first score can do without.
-    )
-
-    return await tune(bench)
-
-
-FREE: dict[str, Operator] = {"tune": _tune, "mutate": mutate, "splice": splice}
+MODEL_OPERATORS = {
+    "new": "rsi_engine.operators.model:New",
+    "edit": "rsi_engine.operators.model:Edit",
+    "rewrite": "rsi_engine.operators.model:ModelOperator",
+    "remix": "rsi_engine.operators.model:Remix",
+}
+FREE_OPERATORS = {
+    "tune": "rsi_engine.operators.tune.operator:Tune",
+    "mutate": "rsi_engine.operators.mutate:Mutate",
+    "splice": "rsi_engine.operators.splice:Splice",
+}
+OPERATORS = MODEL_OPERATORS | FREE_OPERATORS

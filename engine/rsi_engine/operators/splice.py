@@ -1,46 +1,57 @@
-"""`splice`: parts of one parent take the place of their counterparts in another."""
+"""Defines the `splice` operator, a crossover that copies expressions between Python programs."""
 
 import ast
 import builtins
 from collections import Counter
 
-from rsi_engine.operators.base import NoProposal, OperatorContext, Proposal
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.operators.base import NoProposal, Operator, OperatorContext, Proposal
 from rsi_engine.programs.source import Source, source_of
+from rsi_engine.searches.base import ProposalRequest
 
 _Place = tuple[str, str, int]
 """A scope's name, what the part is (a target, `return` or `if`), and which such in that scope."""
 
 
-async def splice(bench: OperatorContext) -> Proposal:
-    ours, theirs = (source_of(str(parent.code)) for parent in bench.parents)
-    known = _defined_names(ours)
-    our_parts, their_parts = _parts(ours), _parts(theirs)
-    pairs = [
-        (place, our_parts[place], donor)
-        for place, donor in their_parts.items()
-        if place in our_parts
-        and ours.text(our_parts[place]) != theirs.text(donor)
-        and _free_names(donor) <= known
-    ]
-    if not pairs:
-        raise NoProposal("the parents have no parts to exchange")
+class Splice(Operator):
+    """Replaces some expressions of the first parent with their counterparts in the second."""
 
-    def attempt() -> Proposal:
-        taken = bench.rng.sample(pairs, bench.rng.randint(1, max(1, len(pairs) - 1)))
-        # From the end, so that each edit leaves the places of the others as they were.
-        taken.sort(key=lambda pair: ours.span(pair[1]), reverse=True)
-        code, reached = ours.code, len(ours.code)
-        for _, part, donor in taken:
-            start, end = ours.span(part)
-            if end <= reached:
-                text = theirs.text(donor)
-                needs_brackets = "\n" in text and "\n" not in ours.text(part)
-                code = code[:start] + (f"({text})" if needs_brackets else text) + code[end:]
-                reached = start
-        what = ", ".join(sorted({place[1] for place, _, _ in taken}))
-        return Proposal(code, f"{what[:30]} from {bench.parents[1].id}")
+    parent_count = 2
+    is_raced = True
 
-    return bench.first_new(attempt, otherwise="every splice of these parents has been tried")
+    def substitute(self, request: ProposalRequest, state: SearchState) -> str | None:
+        return "mutate" if len(request.parents) < 2 else None
+
+    async def propose(self, context: OperatorContext) -> Proposal:
+        ours, theirs = (source_of(str(parent.code)) for parent in context.parents)
+        known = _defined_names(ours)
+        our_parts, their_parts = _parts(ours), _parts(theirs)
+        pairs = [
+            (place, our_parts[place], donor)
+            for place, donor in their_parts.items()
+            if place in our_parts
+            and ours.text(our_parts[place]) != theirs.text(donor)
+            and _free_names(donor) <= known
+        ]
+        if not pairs:
+            raise NoProposal("the parents have no parts to exchange")
+
+        def attempt() -> Proposal:
+            taken = context.rng.sample(pairs, context.rng.randint(1, max(1, len(pairs) - 1)))
+            # From the end, so that each edit leaves the places of the others as they were.
+            taken.sort(key=lambda pair: ours.span(pair[1]), reverse=True)
+            code, reached = ours.code, len(ours.code)
+            for _, part, donor in taken:
+                start, end = ours.span(part)
+                if end <= reached:
+                    text = theirs.text(donor)
+                    needs_brackets = "\n" in text and "\n" not in ours.text(part)
+                    code = code[:start] + (f"({text})" if needs_brackets else text) + code[end:]
+                    reached = start
+            what = ", ".join(sorted({place[1] for place, _, _ in taken}))
+            return Proposal(code, f"{what[:30]} from {context.parents[1].id}")
+
+        return context.first_new(attempt, otherwise="every splice of these parents has been tried")
 
 
 def _parts(source: Source) -> dict[_Place, ast.expr]:

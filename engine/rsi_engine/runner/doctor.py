@@ -1,4 +1,4 @@
-"""Checks what runs need, by trying it. Each finding that is not fine comes with its fix."""
+"""Checks that this machine has what runs need, by trying it, and says how to fix what fails."""
 
 import asyncio
 import os
@@ -12,7 +12,7 @@ from rsi_engine.config.spec import Models
 from rsi_engine.evaluation.sandbox import describe_gaps, open_sandbox
 from rsi_engine.llm.providers import PROVIDERS, routes_for
 from rsi_engine.runner.planning import make_plan
-from rsi_engine.tasks.starting_policy import starting_program
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.machine import EXTRAS, missing_extra
 from rsi_sandbox.backends.choice import Walls, choose_backend
@@ -25,13 +25,15 @@ _SANDBOX_FIXES = {
 
 
 class Finding(NamedTuple):
+    """Holds the result of one check."""
+
     name: str
     level: Literal["ok", "warning", "error"]
     text: str
     fix: str = ""
 
 
-async def examine(models: Models, image: str | None, notify: Notify) -> AsyncIterator[Finding]:
+async def all_checks(models: Models, image: str | None, notify: Notify) -> AsyncIterator[Finding]:
     yield Finding("Python", "ok", f"{platform.python_version()} on {platform.system()}")
     for backend in ("docker", "local"):
         async for finding in _sandbox(backend, image if backend == "docker" else None, notify):
@@ -49,8 +51,8 @@ async def examine(models: Models, image: str | None, notify: Notify) -> AsyncIte
         yield Finding("Model", "ok", f"{_keys()}. Add --model to check an endpoint.")
 
 
-async def glance() -> AsyncIterator[Finding]:
-    """What a new run would find. It starts no container, and loads no torch in this process."""
+async def quick_checks() -> AsyncIterator[Finding]:
+    """Makes the quick checks that the new-run form shows. It starts no container."""
     yield Finding("Keys", "ok", _keys())
     yield await asyncio.to_thread(_docker)
     yield await _gpu()
@@ -71,9 +73,10 @@ def _docker() -> Finding:
 async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIterator[Finding]:
     name = "Docker" if backend == "docker" else "Local sandbox"
     plan = make_plan("CartPole-v1", {"sandbox": backend, "concurrency": 1, "image": image})
+    task = task_of(plan.task)
     try:
-        async with open_sandbox(plan.spec, plan.task, {}, notify) as sandbox:
-            program = starting_program(plan.task, sandbox.environment)
+        async with open_sandbox(plan.spec, task, {}, notify) as sandbox:
+            program = task.starting_program(sandbox.environment)
             [outcome] = await sandbox.evaluate([program], [0])
             report = sandbox.report
     except RunError as error:
@@ -87,7 +90,7 @@ async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIter
     yield Finding(name, "ok", "scored a program")
     if backend == "docker":
         yield Finding("Image", "ok", f"Python {report.python}, with {', '.join(report.libraries)}")
-    if gaps := describe_gaps(report, plan.task):
+    if gaps := describe_gaps(report, task):
         yield Finding(f"Confinement: {backend}", "warning", " ".join(gaps), _SANDBOX_FIXES[backend])
     else:
         yield Finding(f"Confinement: {backend}", "ok", "every protection is in force")
@@ -110,7 +113,7 @@ async def _gpu() -> Finding:
 
 
 async def _endpoints(models: Models) -> AsyncIterator[Finding]:
-    """Asks for the list of models, which costs nothing."""
+    """Checks each model's server by asking for its list of models, which costs nothing."""
     from rsi_engine.llm.client import HttpModel
 
     try:
@@ -129,11 +132,7 @@ async def _endpoints(models: Models) -> AsyncIterator[Finding]:
                 yield Finding("Model", "ok", f"{route.provider.url} answers, and lists {name}")
             else:
                 some = f"It lists {', '.join(listed[:5])}." if listed else ""
-                yield Finding(
-                    "Model",
-                    "warning",
-                    f"{route.provider.url} answers, but does not list {name}",
-                    some,
-                )
+                unlisted = f"{route.provider.url} answers, but does not list {name}"
+                yield Finding("Model", "warning", unlisted, some)
         finally:
             await model.close()

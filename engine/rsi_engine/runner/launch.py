@@ -1,4 +1,4 @@
-"""Starts and stops engines. An engine is detached: it outlives whoever started it."""
+"""Creates runs, and starts and stops their engines, which outlive the command that began them."""
 
 import asyncio
 import os
@@ -14,14 +14,16 @@ from pathlib import Path
 
 import msgspec
 
-from rsi_engine.config.budget import extend, shares_used
+from rsi_engine.config.budget import shares_used
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands, events
-from rsi_engine.core.state import State
+from rsi_engine.core.run_kinds import new_state
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
 from rsi_engine.core.summary import summarise
 from rsi_engine.llm.providers import check_dollars, unknown_price
 from rsi_engine.runner.planning import Plan
-from rsi_engine.storage import inbox, run_folder
+from rsi_engine.storage import inbox, run_index
 from rsi_engine.storage.database import create_database
 from rsi_engine.storage.reader import Listener, open_reader
 from rsi_engine.storage.run_folder import RunFolder
@@ -35,7 +37,7 @@ _ENGINE_ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
     slug = re.sub(r"[^a-z0-9]+", "-", plan.task.name.lower()).strip("-")[:24].strip("-")
     run_id = f"{slug or 'run'}-{secrets.token_hex(3)}"
-    folder = RunFolder(Path(os.path.realpath(out or run_folder.DEFAULT_PARENT / run_id)))
+    folder = RunFolder(Path(os.path.realpath(out or run_index.DEFAULT_PARENT / run_id)))
     started = events.Started(
         seq=1, time=time.time(), id=run_id, spec=plan.spec, task=plan.task, study=plan.study
     )
@@ -52,20 +54,21 @@ async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
             folder.controller.write_bytes(plan.controller)
     except OSError as error:
         raise UsageError(f"Cannot make the run's folder {folder.path}: {error.strerror}.") from None
-    await create_database(folder.database, started, msgspec.json.encode(summarise(State(started))))
+    summary = msgspec.json.encode(summarise(new_state(started)))
+    await create_database(folder.database, started, summary)
     return folder
 
 
 async def start(plan: Plan, out: Path | None, listener: Listener) -> RunFolder:
-    """Returns once the starting program is scored. If that fails, no run is left behind."""
+    """Starts a run, and returns once it is set up. If that fails, no run is left behind."""
     existed = out is not None and out.exists()
     folder = await create_run(plan, out)
-    run_folder.remember(folder)
+    run_index.remember(folder)
     try:
         await _start_engine(folder, listener)
     except RunError as error:
         if not isinstance(error, EngineDied):
-            run_folder.forget(folder)
+            run_index.forget(folder)
             shutil.rmtree(folder.path, ignore_errors=True)
             if existed:
                 folder.path.mkdir(exist_ok=True)
@@ -74,8 +77,8 @@ async def start(plan: Plan, out: Path | None, listener: Listener) -> RunFolder:
 
 
 async def resume(folder: RunFolder, more: Budget, listener: Listener) -> bool:
-    """Adds to the budget, and starts an engine unless one is live. False if nothing is left."""
-    run_folder.remember(folder)
+    """Adds to the budget, and starts an engine unless one is live. Returns False if finished."""
+    run_index.remember(folder)
     async with open_reader(folder) as reader:
         await reader.catch_up()
         if more != Budget():
@@ -91,14 +94,13 @@ async def resume(folder: RunFolder, more: Budget, listener: Listener) -> bool:
     return True
 
 
-def _check_extension(state: State, more: Budget) -> None:
-    """Before it is logged, since nothing takes a limit back."""
-    if state.study:
+def _check_extension(state: RunState, more: Budget) -> None:
+    """Checks more budget before it is logged, since a logged command cannot be taken back."""
+    if not isinstance(state, SearchState):
         raise UsageError("A training run or a lab has a fixed length. Resume it with no budget.")
-    used = state.used(state.updated)
-    budget = extend(state.budget, more, used, target_reached=state.target_reached())
-    if budget.dollars and state.total.unpriced_calls:
-        raise unknown_price(state.unpriced_models)
+    used, budget = state.used(state.clock.updated), state.extended_budget(more)
+    if budget.dollars and state.usage.total.unpriced_calls:
+        raise unknown_price(state.usage.unpriced_models)
     if more.dollars:
         check_dollars(state.spec.models, budget)
     if shares_used(budget, used).get("dollars", 0) >= 1:
@@ -106,7 +108,7 @@ def _check_extension(state: State, more: Budget) -> None:
 
 
 async def stop(folder: RunFolder) -> bool:
-    """Stops cleanly and waits. False if there was no engine to stop."""
+    """Asks the engine to stop, and waits for it. Returns False if there was none."""
     if not folder.is_live():
         return False
     inbox.send(folder, commands.Stop())
@@ -121,10 +123,12 @@ def delete(folder: RunFolder) -> None:
             shutil.rmtree(folder.path)
     except OSError as error:
         raise RunError(f"Cannot delete {folder.path}: {error.strerror}.") from error
-    run_folder.forget(folder)
+    run_index.forget(folder)
 
 
 class EngineDied(RunError):
+    """The engine's process ended without logging why. Its last line of output is quoted."""
+
     def __init__(self, folder: RunFolder) -> None:
         try:
             last = folder.engine_log.read_text(errors="replace").strip().rpartition("\n")[2]
@@ -134,13 +138,13 @@ class EngineDied(RunError):
         super().__init__(f"The engine died{cause}. {_how_to_resume(folder)}")
 
 
-def failure_of(folder: RunFolder, state: State) -> RunError | None:
-    """For a run whose engine has ended: what went wrong, if anything did."""
-    if state.stopped is None:
+def failure_of(folder: RunFolder, state: RunState) -> RunError | None:
+    """Returns what went wrong in a run whose engine has ended, if anything did."""
+    if state.engine.stopped is None:
         return EngineDied(folder)
-    if state.stopped.status != "failed":
+    if state.engine.stopped.status != "failed":
         return None
-    return state.stopped.as_error(_how_to_resume(folder))
+    return state.engine.stopped.as_error(_how_to_resume(folder))
 
 
 def _how_to_resume(folder: RunFolder) -> str:
@@ -148,6 +152,7 @@ def _how_to_resume(folder: RunFolder) -> str:
 
 
 async def _start_engine(folder: RunFolder, listener: Listener) -> None:
+    """Starts the engine's process, and follows its log until the run is set up or has failed."""
     for name, command in inbox.waiting(folder):
         if isinstance(command, commands.Stop):  # Meant for an earlier engine.
             inbox.discard(folder, name)
@@ -156,7 +161,7 @@ async def _start_engine(folder: RunFolder, listener: Listener) -> None:
         engine, state, opened = _spawn(folder), reader.state, False
         before = state.seq
 
-        def note(event: events.Event, state: State) -> None:
+        def note(event: events.Event, state: RunState) -> None:
             nonlocal opened
             opened |= isinstance(event, events.Opened)
             listener(event, state)
@@ -165,12 +170,12 @@ async def _start_engine(folder: RunFolder, listener: Listener) -> None:
             while True:
                 exited = engine.poll() is not None
                 await reader.catch_up(note)
-                if opened and (state.best or state.study):
+                if opened and state.is_set_up:
                     return
-                if exited and state.stopped and state.stopped.seq > before:
-                    if state.stopped.status != "failed":
+                if exited and state.engine.stopped and state.engine.stopped.seq > before:
+                    if state.engine.stopped.status != "failed":
                         return
-                    raise state.stopped.as_error()
+                    raise state.engine.stopped.as_error()
                 if exited and not reader.is_live:  # If it is, another launcher's engine won.
                     raise EngineDied(folder)
                 await asyncio.sleep(_POLL_SECONDS)

@@ -1,63 +1,57 @@
-"""From what a user asked for to a checked plan for a run. Nothing is started or spent here."""
+"""Turns what a user asked for into a checked plan for a search. Nothing is started or spent."""
 
-import os
+import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
-from rsi_engine.config.options import About, convert_known, options_by_owner, options_of
+from rsi_engine.config.options import (
+    check_file,
+    convert_known,
+    given_only,
+    misplaced,
+    options_by_owner,
+    options_of,
+)
 from rsi_engine.config.seeds import format_seeds
-from rsi_engine.config.spec import MODEL_OPERATORS, Budget, Evaluation, Models, Spec
+from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.controllers.registry import CONTROLLERS
 from rsi_engine.evaluation.videos import check_recordable
 from rsi_engine.llm.prompts import read_overrides
 from rsi_engine.llm.providers import check_dollars
+from rsi_engine.operators.registry import FREE_OPERATORS, MODEL_OPERATORS
 from rsi_engine.programs import parsing
+from rsi_engine.runner.options import Files, Methods
 from rsi_engine.searches.registry import SEARCH_SETTINGS, SEARCHES
-from rsi_engine.tasks.base import TaskSpec, checked_settings
-from rsi_engine.tasks.external import is_their_config
+from rsi_engine.tasks.base import Task
+from rsi_engine.tasks.external import is_external_config
 from rsi_engine.tasks.loading import load_task
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import UsageError, suggest
 from rsi_engine.util.files import read_table
+from rsi_engine.util.machine import cores
 
 _DEFAULT_TIMEOUT = 60.0
 _DEFAULT_MEMORY_MB = 1024
-
-
-class Files(msgspec.Struct, frozen=True, kw_only=True):
-    """Read once, when a run is planned. The run keeps what it needs of them."""
-
-    program: Annotated[str | None, About("The starting program.", "FILE")] = None
-    prompts: Annotated[str | None, About("Templates that replace our prompts.", "DIR")] = None
-    data: Annotated[str | None, About("A table of daily prices, for bitcoin.", "FILE")] = None
-    controller_weights: Annotated[
-        str | None, About("Your own for --controller dqn, from `lab controller`.", "FILE")
-    ] = None
-    config: Annotated[
-        str | None,
-        About("Any of these options, as TOML, YAML or JSON; or another tool's config.", "FILE"),
-    ] = None
-
-
 _PATHS = [option.key for option in options_of(Files) if option.key != "config"]
 
 
 @dataclass(frozen=True)
 class Plan:
+    """Holds everything that is stored in a new run's folder."""
+
     spec: Spec
     task: TaskSpec
     files: dict[str, bytes] = field(default_factory=dict)
     prompts: dict[str, bytes] = field(default_factory=dict)
     study: Study | None = None
     controller: bytes = b""
-    """The weights of its DQN. The run keeps them, so that it resumes alike after an upgrade."""
-
-
-def given_only(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in options.items() if value not in (None, ())}
+    """The controller's weights. The run keeps them, so that an upgrade does not change it."""
 
 
 def make_plan(
@@ -67,17 +61,17 @@ def make_plan(
     code: str | None = None,
     with_models: bool = True,
 ) -> Plan:
-    """`options` are named like the flags, in `snake_case`. None means not given.
+    """Plans a search. `options` are the flags in `snake_case`, and None means "not given".
 
-    `code` takes the starting program's place. `with_models=False` ignores any that a config names.
+    `code` replaces the starting program. `with_models=False` ignores the models of a config file.
     """
-    given, their_config = _with_config(given_only(options))
+    given, external_config = _with_config(given_only(options))
     program, prompts, data, weights = (
         Path(given.pop(key)).expanduser() if key in given else None for key in _PATHS
     )
     env_args = convert_known(Evaluation, {"env_arg": given.pop("env_arg", {})})["env_args"]
     loaded = load_task(
-        typed_task, program=program, data=data, config=their_config, env_args=env_args
+        typed_task, program=program, data=data, config=external_config, env_args=env_args
     )
     defaults = dict(loaded.defaults)
     if "model" in given:  # The user's own model must not go to the config's server.
@@ -86,7 +80,7 @@ def make_plan(
     def converted(kind: type[msgspec.Struct]) -> dict[str, Any]:
         return convert_known(kind, defaults) | convert_known(kind, given)
 
-    own = converted(Spec)
+    own = converted(Methods) | converted(Spec)
     evaluation = _complete(Evaluation(**converted(Evaluation), env_args=env_args))
     if not evaluation.cluster:
         own.setdefault("concurrency", cores())
@@ -110,29 +104,22 @@ def make_plan(
         task = msgspec.structs.replace(task, program=code, has_outside_code=True)
     if with_models:
         _check_models(spec, task)
-        search.check(settings, spec)
-    _check_task(task, spec, loaded.files)
+        search.check(
+            settings, spec, names_free_operators=bool(spec.operators.keys() & FREE_OPERATORS)
+        )
+    _check_task(task_of(task), spec, loaded.files)
     overrides = read_overrides(prompts) if prompts else {}
-    return Plan(spec, task, loaded.files, overrides, controller=_controller(spec, weights))
-
-
-def _controller(spec: Spec, weights: Path | None) -> bytes:
-    if spec.controller != "dqn":
-        if weights:
-            raise UsageError("--controller-weights needs --controller dqn.")
-        return b""
-    from rsi_engine.controllers import dqn
-
-    return msgspec.json.encode(dqn.read_weights(weights or dqn.SHIPPED_WEIGHTS))
+    controller = pkgutil.resolve_name(CONTROLLERS[spec.controller]).weights_to_store(weights)
+    return Plan(spec, task, loaded.files, overrides, controller=controller)
 
 
 def _with_config(given: dict[str, Any]) -> tuple[dict[str, Any], Path | None]:
-    """The options, with those of our own kind of config; and the path of another tool's kind."""
+    """Adds the options in our own `--config` file, or returns the path of another tool's."""
     if "config" not in given:
         return given, None
     path = Path(given.pop("config")).expanduser()
     table = given_only(read_table(path))
-    if is_their_config(table):
+    if is_external_config(table):
         return given, path
     for key in table:
         if key == "out":
@@ -140,29 +127,25 @@ def _with_config(given: dict[str, Any]) -> tuple[dict[str, Any], Path | None]:
         if key not in _all_keys():
             raise UsageError(f"{path} has an unknown key {key!r}. {suggest(key, _all_keys())}")
     # Paths in a file are relative to that file.
-    paths = {
-        key: path.parent / Path(str(table[key])).expanduser() for key in _PATHS if key in table
-    }
-    return checked_settings(table, path) | paths | given, None
+    paths = {k: path.parent / Path(str(table[k])).expanduser() for k in _PATHS if k in table}
+    check_file(table, path, Methods, Spec, Evaluation, Models)
+    return table | paths | given, None
 
 
 def _all_keys() -> list[str]:
-    general = [o.key for kind in (Spec, Budget, Evaluation, Models) for o in options_of(kind)]
+    structs = (Methods, Spec, Budget, Evaluation, Models)
+    general = [option.key for struct in structs for option in options_of(struct)]
     return [*general, *options_by_owner(SEARCH_SETTINGS), *_PATHS]
 
 
 def _unknown(key: str) -> UsageError:
-    if owners := options_by_owner(SEARCH_SETTINGS).get(key):
-        flag = next(iter(owners.values())).flag
-        return UsageError(f"{flag} is a setting of --search {' or '.join(owners)} only.")
+    if key in options_by_owner(SEARCH_SETTINGS):
+        return misplaced(key, SEARCH_SETTINGS, "--search")
     return UsageError(f"There is no option {key!r}. {suggest(key, _all_keys())}")
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def _complete(evaluation: Evaluation) -> Evaluation:
+    """Checks the scoring settings together, and fills in the limits that nobody gave."""
     if not evaluation.seeds:
         raise UsageError("--seeds needs at least one seed.")
     if shared := sorted(set(evaluation.seeds) & set(evaluation.heldout_seeds or ())):
@@ -185,9 +168,7 @@ def _complete(evaluation: Evaluation) -> Evaluation:
 
 def _check_models(spec: Spec, task: TaskSpec) -> None:
     models = spec.models
-    if task.language != "python" and not (
-        models.names and set(spec.operators) <= set(MODEL_OPERATORS)
-    ):
+    if task.language != "python" and (not models.names or spec.operators.keys() & FREE_OPERATORS):
         raise UsageError(f"The free operators edit Python only. Evolve {task.suffix} with --model.")
     if not models.names:
         if needy := [name for name in spec.operators if name in MODEL_OPERATORS]:
@@ -199,14 +180,11 @@ def _check_models(spec: Spec, task: TaskSpec) -> None:
     check_dollars(models, spec.budget)
 
 
-def _check_task(task: TaskSpec, spec: Spec, files: dict[str, bytes]) -> None:
+def _check_task(task: Task, spec: Spec, files: dict[str, bytes]) -> None:
     if spec.record:
         check_recordable(task, files)
-    if task.metric and not task.is_foreign:
-        raise UsageError("--metric applies to OpenEvolve and ShinkaEvolve folders only.")
-    if task.kind != "policy" and (spec.evaluation.env_args or spec.evaluation.max_steps):
-        raise UsageError("--env-arg and --max-steps apply to Gymnasium environments only.")
+    task.check(spec.evaluation)
     try:
-        parsing.editable_spans(task.program or "")
+        parsing.editable_spans(task.spec.program or "")
     except parsing.InvalidProgram as problem:
         raise UsageError(f"In the program, {problem.message}.") from None

@@ -1,4 +1,4 @@
-"""Scores one program, outside any run."""
+"""Scores one program outside any run, as `rsi-tui eval` and `rsi_engine.evaluate` do."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,41 +7,39 @@ import msgspec
 
 from rsi_engine.evaluation.sandbox import describe_gaps, open_sandbox
 from rsi_engine.runner.planning import Plan
-from rsi_engine.tasks.starting_policy import starting_program
+from rsi_engine.tasks.registry import task_of
 from rsi_sandbox.protocol import Notify
 
 
 @dataclass(frozen=True, kw_only=True)
 class Score:
-    """`scores` are in seed order. `heldout` is None unless held-out seeds were named and passed."""
+    """Holds one program's result. `heldout` is None unless it passed on given held-out seeds."""
 
     status: Literal["scored", "failed"]
     score: float | None
     scores: tuple[float, ...]
+    """The score on each seed, in the order of the seeds."""
     heldout: float | None
     metrics: dict[str, float]
     error: str | None
     feedback: str = field(repr=False)
-    """The evaluator's words, or the traceback of a failure."""
+    """The evaluator's feedback, or the traceback of a failure."""
     output: str = field(repr=False)
     """What the program printed."""
 
 
 async def evaluate_plan(plan: Plan, notify: Notify) -> Score:
     spec, heldout = msgspec.structs.replace(plan.spec, concurrency=1), None
-    async with open_sandbox(spec, plan.task, plan.files, notify) as sandbox:
-        program = starting_program(plan.task, sandbox.environment)
+    task = task_of(plan.task)
+    async with open_sandbox(spec, task, plan.files, notify) as sandbox:
+        program = task.starting_program(sandbox.environment)
         [outcome] = await sandbox.evaluate([program], spec.evaluation.seeds or ())
         if spec.evaluation.heldout_seeds and not outcome.failure:
             [heldout] = await sandbox.evaluate([program], spec.evaluation.heldout_seeds)
-    scoring = [] if outcome.failure else plan.task.scoring_cautions(outcome.metrics)
-    for caution in (
-        *describe_gaps(sandbox.report, plan.task),
-        *plan.task.cautions,
-        *plan.task.notes,
-        *scoring,
-    ):
-        notify(caution)
+    for message in (*describe_gaps(sandbox.report, task), *plan.task.cautions, *plan.task.notes):
+        notify(message)
+    for warning in [] if outcome.failure else task.first_score_warnings(outcome.metrics):
+        notify(warning)
     failure = outcome.failure
     return Score(
         status="failed" if failure else "scored",

@@ -1,6 +1,7 @@
-"""A search picks parents and survivors. It does no I/O, and reads no clock."""
+"""Defines the interface of a search, which chooses parents and survivors, and does no I/O."""
 
 import random
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
@@ -8,19 +9,19 @@ from typing import Any, ClassVar, Generic, TypeVar
 from msgspec import Struct
 
 from rsi_engine.config.spec import Budget, Spec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.llm.replies import without_thinking
-from rsi_engine.tasks.base import TaskSpec
 
 FREE_SHARES = {"tune": 0.5, "mutate": 0.35, "splice": 0.15}
 _TUNE_BESIDE_A_MODEL = 0.2
 
 
 def with_tuning(**model_shares: float) -> dict[str, float]:
-    """Models write good structure and poor constants, so one proposal in five tunes."""
+    """Adds a fifth of `tune` to a model's operators, since models write poor constants."""
     scale = (1 - _TUNE_BESIDE_A_MODEL) / sum(model_shares.values())
     scaled = {name: share * scale for name, share in model_shares.items()}
     return scaled | {"tune": _TUNE_BESIDE_A_MODEL}
@@ -28,9 +29,10 @@ def with_tuning(**model_shares: float) -> dict[str, float]:
 
 @dataclass(frozen=True, kw_only=True)
 class ProposalRequest:
-    """Room for one child. The operator takes as many `parents`, from the first, as it needs.
+    """Asks for one new candidate. The operator takes as many of the first `parents` as it needs.
 
-    `with_model` and `free` are the operators' default shares. The rest is as in `Asked`.
+    `with_model` and `free` are the operators' default weights in runs with and without a model.
+    The other fields are copied to the `Asked` event, which explains them.
     """
 
     parents: tuple[str, ...]
@@ -44,15 +46,17 @@ class ProposalRequest:
     unlike: tuple[str, ...] = ()
     max_similarity: float | None = None
     keeps_parent: bool = False
-    """Whether `tune` must take this very parent, and not the tip of an open line."""
+    """Whether the operator must use this very parent, and may not swap it for a better one."""
 
 
 class Wait:
-    """Nothing can be asked until work in flight is done."""
+    """Says that nothing can be proposed until some of the current work is done."""
 
 
 @dataclass(frozen=True)
 class Done:
+    """Says that the search has ended, and why."""
+
     reason: str
 
 
@@ -60,11 +64,16 @@ Move = ProposalRequest | Wait | Done | events.Decided | events.Consulted
 S = TypeVar("S", bound=Struct)
 
 
-class Search(Generic[S]):
-    """`ask` changes nothing, and `tell` sees every event, so replaying a log rebuilds a search."""
+class Search(ABC, Generic[S]):
+    """Chooses what to breed from. Only `Settings` and `ask` have to be written.
+
+    To add a search, subclass this in a new file and name it in `registry.py`. `ask` must change
+    nothing: a search builds its state from events, in the `on_` methods, so a resume rebuilds it.
+    """
 
     Settings: ClassVar[type[Any]]
-    default_proposals: ClassVar[int]
+    """A struct whose fields become the search's flags."""
+    default_proposals: ClassVar[int] = 250
 
     def __init__(self, settings: S, spec: Spec, task: TaskSpec) -> None:
         self.settings, self.sign = settings, task.sign
@@ -75,13 +84,14 @@ class Search(Generic[S]):
         return given if given != Budget() else Budget(proposals=cls.default_proposals)
 
     @classmethod
-    def check(cls, settings: S, spec: Spec) -> None:
-        """Raise `UsageError` if the settings cannot go together."""
+    def check(cls, settings: S, spec: Spec, *, names_free_operators: bool) -> None:
+        """Raises `UsageError` if the search's settings do not suit the run's others."""
 
-    def ask(self, state: State, rng: random.Random) -> Move:
-        raise NotImplementedError
+    @abstractmethod
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
+        """Returns what to do next. A change to the population must be a `Decided` event."""
 
-    def tell(self, event: Event, state: State) -> None:
+    def tell(self, event: Event, state: SearchState) -> None:
         match event:
             case events.Asked():
                 self.on_asked(state.candidates[event.candidate])
@@ -98,7 +108,7 @@ class Search(Generic[S]):
 
     def on_settled(self, candidate: Candidate) -> None: ...
 
-    def on_decided(self, decision: events.Decided, state: State) -> None: ...
+    def on_decided(self, decision: events.Decided, state: SearchState) -> None: ...
 
     def on_consulted(self, question: events.Consulted) -> None: ...
 
@@ -114,10 +124,10 @@ def ids(candidates: Iterable[Candidate]) -> tuple[str, ...]:
 
 
 def some(rng: random.Random, pool: Sequence[Candidate], count: int) -> list[Candidate]:
-    """Up to `count` distinct members, drawn uniformly."""
+    """Draws up to `count` distinct members of the pool, uniformly."""
     return rng.sample(pool, min(count, len(pool)))
 
 
 def with_mates(rng: random.Random, parent: Candidate, pool: Iterable[Candidate]) -> tuple[str, ...]:
-    """A parent, then two others for an operator that takes several."""
+    """Returns the ids of a parent and of two others, for operators that take several."""
     return ids([parent, *some(rng, [other for other in pool if other is not parent], 2)])

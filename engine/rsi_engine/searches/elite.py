@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from rsi_engine.config.options import About
 from rsi_engine.config.spec import Budget, Count, Spec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import Move, ProposalRequest, Search, Wait, ids, some, with_tuning
-from rsi_engine.tasks.base import TaskSpec
 
 _DEFAULT_GENERATIONS = 20
 
@@ -41,7 +41,7 @@ class EliteSearch(Search[EliteSettings]):
         slots = settings.population * (settings.generations or _DEFAULT_GENERATIONS)
         return msgspec.structs.replace(given, proposals=min(slots, given.proposals or slots))
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         if len(self._brood) < self.settings.population:
             is_first = self.generation == 1
             return ProposalRequest(
@@ -65,7 +65,7 @@ class EliteSearch(Search[EliteSettings]):
     def on_asked(self, candidate: Candidate) -> None:
         (self.elites if candidate.id == START else self._brood).append(candidate)
 
-    def on_decided(self, decision: events.Decided, state: State) -> None:
+    def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         self.elites = [state.candidates[id] for id in decision.candidates]
         self._brood = []
         self.generation += 1

@@ -1,12 +1,7 @@
-"""The searches by name."""
+"""Lists the searches by the names that `--search` takes."""
 
 from typing import Any
 
-import msgspec
-
-from rsi_engine.core import events
-from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
 from rsi_engine.searches.alphaevolve import AlphaEvolve
 from rsi_engine.searches.base import Search
 from rsi_engine.searches.elite import EliteSearch
@@ -22,19 +17,3 @@ SEARCHES: dict[str, type[Search[Any]]] = {
     "sample": Sampling,
 }
 SEARCH_SETTINGS = {name: search.Settings for name, search in SEARCHES.items()}
-
-
-class Replayed:
-    """The search that a log's first event names, told every later event but held-out scores."""
-
-    current: Search[Any]
-
-    def tell(self, event: Event, state: State) -> None:
-        if state.study:
-            return
-        if isinstance(event, events.Started):
-            kind = SEARCHES[event.spec.search]
-            settings = msgspec.convert(event.spec.search_settings, kind.Settings)
-            self.current = kind(settings, event.spec, event.task)
-        elif not (isinstance(event, events.Measured) and event.panel == "heldout"):
-            self.current.tell(event, state)

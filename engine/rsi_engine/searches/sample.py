@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from rsi_engine.config.options import About
-from rsi_engine.config.spec import FREE_OPERATORS, Budget, Spec
+from rsi_engine.config.spec import Budget, Spec
 from rsi_engine.core.candidates import START
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import Move, ProposalRequest, Search
 from rsi_engine.util.errors import UsageError
 
@@ -22,7 +22,6 @@ class SampleSettings(Struct, frozen=True, kw_only=True):
 
 class Sampling(Search[SampleSettings]):
     Settings = SampleSettings
-    default_proposals = 250
 
     @classmethod
     def budget(cls, settings: SampleSettings, given: Budget) -> Budget:
@@ -31,13 +30,13 @@ class Sampling(Search[SampleSettings]):
         return super().budget(settings, given)
 
     @classmethod
-    def check(cls, settings: SampleSettings, spec: Spec) -> None:
+    def check(cls, settings: SampleSettings, spec: Spec, *, names_free_operators: bool) -> None:
         if settings.ideas and not spec.models.names:
             raise UsageError("--idea needs a model to write it. Add --model NAME.")
-        if settings.ideas and set(spec.operators) & set(FREE_OPERATORS):
+        if settings.ideas and names_free_operators:
             raise UsageError("A free operator cannot follow an --idea. Leave out --operators.")
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         ideas = self.settings.ideas
         idea = ideas[state.proposals % len(ideas)] if ideas else None
         return ProposalRequest(

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from rsi_engine.config.options import About
 from rsi_engine.config.spec import Amount, Count, Share, Size, SmallCount, Spec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import (
     Move,
     ProposalRequest,
@@ -24,7 +25,6 @@ from rsi_engine.searches.base import (
     with_mates,
     with_tuning,
 )
-from rsi_engine.tasks.base import TaskSpec
 
 _MOST_RECOMMENDATIONS = 5
 _LIST_ITEM = re.compile(r"^ {0,2}(?:\d+[.)]|[-*•]) +(.+)$", re.MULTILINE)
@@ -60,7 +60,7 @@ class Shinka(Search[ShinkaSettings]):
         self._attempts = self._migrations = self._reflections = 0
         self._unreviewed: list[Candidate] = []
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         settings = self.settings
         for name, members in self.islands.items():
             if len(members) > settings.island_size:
@@ -128,7 +128,7 @@ class Shinka(Search[ShinkaSettings]):
             if group and self.has_model:
                 self._unreviewed.append(candidate)
 
-    def on_decided(self, decision: events.Decided, state: State) -> None:
+    def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         if decision.kind == "eviction":
             for id in decision.candidates:
                 self.islands[str(decision.group)].remove(state.candidates[id])

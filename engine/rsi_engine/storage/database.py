@@ -1,4 +1,4 @@
-"""A run's log on disk. This module is the only user of SQLite."""
+"""Stores a run's events in a SQLite file. No other module uses SQLite."""
 
 import contextlib
 import os
@@ -9,58 +9,53 @@ from pathlib import Path
 import aiosqlite
 import msgspec
 
-from rsi_engine.core.events import Event
+from rsi_engine.core.events import Event, Opened, Started
 from rsi_engine.util.errors import RunError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"rsi1")
 _CHUNK = 1000
 # WAL needs shared memory, which these cannot give across machines.
 _NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "lustre", "gpfs", "beegfs", "ceph", "fuse", "9p")
-_STAMP = "SELECT * FROM pragma_application_id, pragma_user_version"
+_FORMAT_QUERY = "SELECT * FROM pragma_application_id, pragma_user_version"
 _decode = msgspec.json.Decoder(Event).decode
 
 
 class DatabaseError(RunError):
-    pass
+    """The database is missing, damaged or cannot be used."""
 
 
 class NewerFormat(DatabaseError):
-    pass
+    """A later version of rsi-tui wrote the database."""
 
 
 class DiskFull(DatabaseError):
-    pass
+    """The database cannot grow."""
 
 
 class Database:
-    """Open one with `open_database` or `create_database`, which close it: an open one blocks exit."""
+    """Appends and reads events. Get one from `open_database`: an unclosed one blocks exit."""
 
     def __init__(self, db: aiosqlite.Connection, path: Path) -> None:
         self._db, self._path = db, path
 
     async def append(self, events: Sequence[Event], summary: bytes) -> None:
-        """All or nothing, and on disk when it returns."""
-        rows = [
-            (
-                event.seq,
-                event.__struct_config__.tag,
-                getattr(event, "candidate", None),
-                msgspec.json.encode(event).decode(),
-            )
-            for event in events
-        ]
-        with _explained(self._path):
+        """Saves the events and the summary in one transaction, on disk when this returns."""
+        rows = [_row(event) for event in events]
+        with _clear_errors(self._path):
             try:
                 await self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
                 await self._db.execute("REPLACE INTO summary VALUES (1, ?)", [summary.decode()])
+                if any(isinstance(event, Opened) for event in events):
+                    # An older version must refuse a run that this one has resumed.
+                    await self._db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
                 await self._db.commit()
             except sqlite3.Error:
                 await self._db.rollback()
                 raise
 
     async def read(self, after: int = 0) -> AsyncIterator[list[Event]]:
-        """Every later event, in chunks."""
+        """Yields the events whose `seq` is above `after`, in chunks."""
         query = "SELECT data FROM events WHERE seq > ? ORDER BY seq LIMIT ?"
         while chunk := await self._events(query, after, _CHUNK):
             if chunk[-1].seq != after + len(chunk):
@@ -70,12 +65,18 @@ class Database:
             if len(chunk) < _CHUNK:
                 return
 
+    async def first_event(self) -> Started:
+        match await self._events("SELECT data FROM events WHERE seq = 1"):
+            case [Started() as started]:
+                return started
+        raise _damaged(self._path, "its first event is missing")
+
     async def history(self, candidate: str) -> list[Event]:
         query = "SELECT data FROM events WHERE candidate = ? ORDER BY seq"
         return await self._events(query, candidate)
 
     async def length(self) -> int:
-        with _explained(self._path):
+        with _clear_errors(self._path):
             [(count,)] = await self._db.execute_fetchall("SELECT max(seq) FROM events")
         return int(count or 0)
 
@@ -83,7 +84,7 @@ class Database:
         return await self._events("SELECT data FROM events WHERE type = 'replied' ORDER BY seq")
 
     async def _events(self, query: str, *values: object) -> list[Event]:
-        with _explained(self._path):
+        with _clear_errors(self._path):
             return [_decode(row[0]) for row in await self._db.execute_fetchall(query, values)]
 
 
@@ -92,27 +93,30 @@ async def open_database(path: Path, *, writable: bool = False) -> AsyncIterator[
     if not path.is_file():
         raise DatabaseError(f"{path} is missing.")
     async with _connect(path, "mode=rw" if writable else _read_mode(path)) as db:
-        with _explained(path):
-            [stamp] = await db.execute_fetchall(_STAMP)
-        _check_stamp(path, *stamp)
+        with _clear_errors(path):
+            [header] = await db.execute_fetchall(_FORMAT_QUERY)
+        _check_format(path, *header)
         if writable:
             await _prepare_to_write(db, path)
         yield Database(db, path)
 
 
 def stored_summary(path: Path, *, is_live: bool) -> str:
-    """It blocks, for less time than a connection of aiosqlite's takes to start its thread."""
+    """Returns the stored summary. It blocks, for less time than aiosqlite takes to connect."""
     is_at_rest = not is_live and not any(Path(f"{path}-{n}").exists() for n in ("wal", "journal"))
-    # At rest it needs no locks, and so none of the files that take most of the time to make.
+    # A database that nobody writes needs no lock files, and making those takes most of the time.
     address = f"{path.absolute().as_uri()}?{'immutable=1' if is_at_rest else _read_mode(path)}"
-    with _explained(path), contextlib.closing(sqlite3.connect(address, timeout=30, uri=True)) as db:
-        _check_stamp(path, *db.execute(_STAMP).fetchone())
+    with (
+        _clear_errors(path),
+        contextlib.closing(sqlite3.connect(address, timeout=30, uri=True)) as db,
+    ):
+        _check_format(path, *db.execute(_FORMAT_QUERY).fetchone())
         if row := db.execute("SELECT data FROM summary").fetchone():
             return str(row[0])
     raise _damaged(path, "it holds no events")
 
 
-def _check_stamp(path: Path, application: int, version: int) -> None:
+def _check_format(path: Path, application: int, version: int) -> None:
     if application != _APPLICATION_ID:
         raise _damaged(path, "it is not a run's log")
     if version > FORMAT_VERSION:
@@ -123,11 +127,11 @@ def _check_stamp(path: Path, application: int, version: int) -> None:
 
 
 async def create_database(path: Path, first: Event, summary: bytes) -> None:
-    """The log appears whole or not at all."""
+    """Creates the database with its first event. The file appears whole or not at all."""
     draft = path.with_suffix(".new")
     schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
     async with _connect(draft, "mode=rwc") as db:
-        with _explained(path):
+        with _clear_errors(path):
             await db.executescript(
                 f"BEGIN; {schema} PRAGMA application_id = {_APPLICATION_ID}; "
                 f"PRAGMA user_version = {FORMAT_VERSION};"
@@ -139,7 +143,7 @@ async def create_database(path: Path, first: Event, summary: bytes) -> None:
 
 @contextlib.asynccontextmanager
 async def _connect(path: Path, mode: str) -> AsyncIterator[aiosqlite.Connection]:
-    with _explained(path):
+    with _clear_errors(path):
         db = await aiosqlite.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, timeout=30)
     try:
         yield db
@@ -148,7 +152,7 @@ async def _connect(path: Path, mode: str) -> AsyncIterator[aiosqlite.Connection]
 
 
 def _read_mode(path: Path) -> str:
-    """A reader that may write can tidy up after a killed engine; one that may not must not try."""
+    """Opens for writing where that is allowed, so that SQLite can recover after a killed engine."""
     if os.access(path.parent, os.W_OK) and os.access(path, os.W_OK):
         return "mode=rw"
     return "mode=ro" if path.with_name(f"{path.name}-wal").exists() else "immutable=1"
@@ -156,7 +160,7 @@ def _read_mode(path: Path) -> str:
 
 async def _prepare_to_write(db: aiosqlite.Connection, path: Path) -> None:
     journal = "DELETE" if _is_on_network(path) else "WAL"
-    with _explained(path):
+    with _clear_errors(path):
         await db.executescript(f"PRAGMA journal_mode = {journal}; PRAGMA synchronous = FULL;")
 
 
@@ -171,7 +175,8 @@ def _is_on_network(path: Path) -> bool:
 
 
 @contextlib.contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _clear_errors(path: Path) -> Iterator[None]:
+    """Turns the errors of SQLite and of decoding into messages that name the file."""
     try:
         yield
     except sqlite3.OperationalError as error:
@@ -184,3 +189,8 @@ def _explained(path: Path) -> Iterator[None]:
 
 def _damaged(path: Path, cause: str) -> DatabaseError:
     return DatabaseError(f"{path} is damaged: {cause}. Scored programs are still in programs/.")
+
+
+def _row(event: Event) -> tuple[object, ...]:
+    tag, candidate = event.__struct_config__.tag, getattr(event, "candidate", None)
+    return event.seq, tag, candidate, msgspec.json.encode(event).decode()

@@ -1,4 +1,4 @@
-"""The way to steer a live run: a viewer drops a file, and the engine checks it and logs it."""
+"""Carries commands to a running engine, as files in the `inbox` folder of its run."""
 
 import os
 import secrets
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 import msgspec
 
 from rsi_engine.core.commands import Command
-from rsi_engine.storage.run_folder import RunFolder, write_atomically
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.files import write_atomically
 
 MAX_COMMAND_BYTES = 4_000_000
 
@@ -26,7 +27,7 @@ def send(folder: RunFolder, command: Command) -> None:
 
 
 def waiting(folder: RunFolder) -> Iterator[tuple[str, Command | str]]:
-    """Each file's name, oldest first, with its command or with why it is not one."""
+    """Yields each file's name, oldest first, with its command or the reason why it holds none."""
     for path in sorted(folder.inbox.glob("[!.]*.json")):
         try:
             status = path.lstat()

@@ -1,42 +1,44 @@
-"""Reading a run: everything that a viewer does. None of it writes to a log."""
+"""Reads a run's events into a state, whether the run is live or not. It never writes."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.run_kinds import new_state
+from rsi_engine.core.state import RunState
 from rsi_engine.core.summary import live_status
 from rsi_engine.storage.database import Database, DatabaseError, open_database
+from rsi_engine.storage.migrations import implied_event
 from rsi_engine.storage.run_folder import RunFolder
 
-Listener = Callable[[Event, State], None]
+Listener = Callable[[Event, RunState], None]
 
 
 class RunReader:
-    """Follows a log. `state` exists after the first `catch_up`."""
+    """Follows a run's log as it grows. Its `state` exists after the first `catch_up`."""
 
-    state: State
+    state: RunState
 
-    def __init__(self, folder: RunFolder, store: Database) -> None:
-        self.folder, self.store = folder, store
+    def __init__(self, folder: RunFolder, database: Database) -> None:
+        self.folder, self.database = folder, database
         self.is_live = False
         self._seq = 0
 
     @property
     def status(self) -> str:
-        logged = self.state.stopped.status if self.state.stopped else "running"
-        return live_status(logged, is_live=self.is_live)
+        stopped = self.state.engine.stopped
+        return live_status(stopped.status if stopped else "running", is_live=self.is_live)
 
     async def catch_up(self, listener: Listener | None = None) -> bool:
-        """Apply what is new, telling `listener` of each event. True if there was any."""
+        """Applies the new events and passes each to `listener`. Returns whether there were any."""
         return any([True async for _ in self.catching_up(listener)])
 
     async def catching_up(self, listener: Listener | None = None) -> AsyncIterator[None]:
-        """The same, with a pause after each chunk of events."""
-        # Before reading: if the engine is gone now, what we read next is all that there is.
+        """Does what `catch_up` does, but yields after each chunk, so that a screen can redraw."""
+        # Asked before reading: if the engine is gone now, what is read next is all that there is.
         self.is_live = self.folder.is_live()
-        async for chunk in self.store.read(after=self._seq):
+        async for chunk in self.database.read(after=self._seq):
             for event in chunk:
                 self._apply(event)
                 if listener:
@@ -48,9 +50,11 @@ class RunReader:
     def _apply(self, event: Event) -> None:
         try:
             if isinstance(event, events.Started):
-                self.state = State(event)
+                self.state = new_state(event)
             else:
                 self.state.apply(event)
+            if implied := implied_event(event, self.state):
+                self.state.apply(implied)
         except (LookupError, AttributeError) as error:
             message = f"{self.folder.database} is damaged: event {event.seq} makes no sense."
             raise DatabaseError(message) from error
@@ -58,12 +62,12 @@ class RunReader:
 
 
 @contextlib.asynccontextmanager
-async def open_reader(folder: RunFolder) -> AsyncIterator[RunReader]:
-    async with open_database(folder.database) as store:
-        yield RunReader(folder, store)
+async def open_reader(folder: RunFolder, *, writable: bool = False) -> AsyncIterator[RunReader]:
+    async with open_database(folder.database, writable=writable) as database:
+        yield RunReader(folder, database)
 
 
-async def read_state(folder: RunFolder) -> State:
+async def read_state(folder: RunFolder) -> RunState:
     async with open_reader(folder) as reader:
         await reader.catch_up()
         return reader.state

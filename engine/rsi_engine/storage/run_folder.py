@@ -1,98 +1,64 @@
-"""A run's folder, the lock on it, and finding runs from anywhere."""
+"""Names the files in a run's folder, and holds the lock that lets only one engine write there."""
 
 import contextlib
 import fcntl
-import hashlib
+import functools
 import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
+from rsi_engine.util.errors import UsageError
 
-from rsi_engine.util.errors import RunError, UsageError
+_LOCK_TIMEOUT_SECONDS = 0.5
 
-DEFAULT_PARENT = Path("runs")
-_LOCK_PATIENCE_SECONDS = 0.5
+
+def _entry(name: str) -> "functools.cached_property[Path]":
+    return functools.cached_property(lambda folder: folder.path / name)
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """Is the folder of one run. `docs/runs.md` says what each file in it holds."""
+
     path: Path
 
-    @property
-    def database(self) -> Path:
-        return self.path / "events.db"
-
-    @property
-    def engine_log(self) -> Path:
-        return self.path / "run.log"
+    database = _entry("events.db")
+    engine_log = _entry("run.log")
+    programs = _entry("programs")
+    task = _entry("task")
+    prompts = _entry("prompts")
+    checkpoints = _entry("checkpoints")
+    controller = _entry("controller.json")
+    edits = _entry("edits")
+    results = _entry("results")
+    videos = _entry("videos")
+    inbox = _entry("inbox")
+    _lock = _entry("engine.lock")
 
     def best_program(self, suffix: str) -> Path:
         return self.path / f"best{suffix}"
 
-    @property
-    def programs(self) -> Path:
-        return self.path / "programs"
-
-    @property
-    def task(self) -> Path:
-        return self.path / "task"
-
-    @property
-    def prompts(self) -> Path:
-        return self.path / "prompts"
-
-    @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
-
-    @property
-    def controller(self) -> Path:
-        return self.path / "controller.json"
-
-    @property
-    def edits(self) -> Path:
-        return self.path / "edits"
-
-    @property
-    def results(self) -> Path:
-        return self.path / "results"
-
-    @property
-    def videos(self) -> Path:
-        return self.path / "videos"
-
-    @property
-    def inbox(self) -> Path:
-        return self.path / "inbox"
-
-    @property
-    def _lock(self) -> Path:
-        return self.path / "engine.lock"
-
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Held by the one engine that may write. The kernel frees it however that engine ends."""
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+        """Takes the engine's lock. The kernel releases it however the process ends."""
+        deadline = time.monotonic() + _LOCK_TIMEOUT_SECONDS
         with open(os.open(self._lock, os.O_RDWR | os.O_CREAT, 0o644), "r+b", 0) as lock:  # noqa: PTH123
             while True:
                 try:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     break
-                except BlockingIOError:  # Perhaps only someone's `engine_pid`, for a moment.
+                except BlockingIOError:  # A call of `engine_pid` also holds it for a moment.
                     if time.monotonic() > deadline:
-                        message = (
-                            f"{self.path} already has an engine (process {self.engine_pid()})."
-                        )
-                        raise UsageError(message) from None
+                        owner = f"an engine (process {self.engine_pid()})"
+                        raise UsageError(f"{self.path} already has {owner}.") from None
                     time.sleep(0.01)
             lock.write(b"%10d\n" % os.getpid())
             yield
 
     def engine_pid(self) -> int | None:
-        """None unless an engine is alive."""
+        """Returns the id of the process that holds the lock, or None if none does."""
         try:
             with self._lock.open("rb") as lock:
                 try:
@@ -104,7 +70,7 @@ class RunFolder:
         return None
 
     def last_opened(self) -> int:
-        """Changes whenever an engine takes the lock."""
+        """Returns a time stamp that changes whenever an engine takes the lock."""
         try:
             return self._lock.stat().st_mtime_ns
         except OSError:
@@ -112,49 +78,3 @@ class RunFolder:
 
     def is_live(self) -> bool:
         return self.engine_pid() is not None
-
-
-def _index() -> Path:
-    """One link per run, so that writers never contend."""
-    return platformdirs.user_state_path("rsi-tui") / "runs"
-
-
-def _index_entry(folder: RunFolder) -> Path:
-    return _index() / hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:16]
-
-
-def remember(folder: RunFolder) -> None:
-    with contextlib.suppress(OSError):  # Known already, or a read-only home; the run still works.
-        _index().mkdir(parents=True, exist_ok=True)
-        _index_entry(folder).symlink_to(folder.path)
-
-
-def forget(folder: RunFolder) -> None:
-    with contextlib.suppress(OSError):
-        _index_entry(folder).unlink()
-
-
-def known_runs() -> list[RunFolder]:
-    """Those in `./runs` and those in the per-user index."""
-    places = (*DEFAULT_PARENT.glob("*"), *_index().glob("*"))
-    folders = dict.fromkeys(RunFolder(place.resolve()) for place in places)
-    return [folder for folder in folders if os.path.isfile(folder.database)]  # noqa: PTH113
-
-
-def write_atomically(path: Path, data: bytes) -> None:
-    draft = path.with_name(f".{path.name}.new")
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    except OSError:
-        draft.unlink(missing_ok=True)
-        raise
-
-
-def write_file(path: Path, data: bytes) -> None:
-    """Whole or not at all, with any folders that it needs, and a clear error."""
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from error

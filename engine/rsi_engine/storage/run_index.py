@@ -1,30 +1,62 @@
-"""The list of a user's runs, and finding one in it."""
+"""Lists a user's runs, wherever their folders are, and finds one by its id or its path."""
 
 import asyncio
+import contextlib
+import hashlib
 import os
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+import platformdirs
 
 from rsi_engine.core.summary import Summary, live_status
 from rsi_engine.storage.database import DatabaseError, NewerFormat, stored_summary
-from rsi_engine.storage.run_folder import RunFolder, known_runs
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
+
+DEFAULT_PARENT = Path("runs")
+
+
+def _index() -> Path:
+    """Returns the user's index: a folder with one link for each run, so writers never contend."""
+    return platformdirs.user_state_path("rsi-tui") / "runs"
+
+
+def _index_entry(folder: RunFolder) -> Path:
+    return _index() / hashlib.sha256(os.fsencode(folder.path)).hexdigest()[:16]
+
+
+def remember(folder: RunFolder) -> None:
+    with contextlib.suppress(OSError):  # It is listed already, or the home is read-only.
+        _index().mkdir(parents=True, exist_ok=True)
+        _index_entry(folder).symlink_to(folder.path)
+
+
+def forget(folder: RunFolder) -> None:
+    with contextlib.suppress(OSError):
+        _index_entry(folder).unlink()
+
+
+def known_runs() -> list[RunFolder]:
+    """Returns the runs in `./runs` and those in the user's index."""
+    places = (*DEFAULT_PARENT.glob("*"), *_index().glob("*"))
+    folders = dict.fromkeys(RunFolder(place.resolve()) for place in places)
+    return [folder for folder in folders if os.path.isfile(folder.database)]  # noqa: PTH113
 
 
 class Listed(NamedTuple):
+    """Pairs a run's folder with its summary, whose status is `damaged` or `newer` if unreadable."""
+
     folder: RunFolder
     summary: Summary
-    """Its status is the live one; `damaged` or `newer` for a log that cannot be read."""
 
 
 def listed(folder: RunFolder) -> Listed:
     is_live = folder.is_live()
     try:
-        summary = msgspec.json.decode(
-            stored_summary(folder.database, is_live=is_live), type=Summary
-        )
+        stored = stored_summary(folder.database, is_live=is_live)
+        summary = msgspec.json.decode(stored, type=Summary)
     except (DatabaseError, msgspec.MsgspecError) as error:
         status = "newer" if isinstance(error, NewerFormat) else "damaged"
         return Listed(folder, Summary(id=folder.path.name, status=status, reason=str(error)))
@@ -39,7 +71,7 @@ class RunList:
         self._known: dict[RunFolder, tuple[int, Listed]] = {}
 
     async def read(self, *, live_only: bool = False) -> list[Listed]:
-        """Newest first. With `live_only`, it takes the other runs to be as they were."""
+        """Returns the runs, newest first. With `live_only`, only live runs are read again."""
         return await asyncio.to_thread(self._read, live_only)
 
     def _read(self, live_only: bool) -> list[Listed]:
@@ -59,7 +91,7 @@ async def list_runs() -> list[Listed]:
 
 
 async def find_run(typed: str) -> RunFolder:
-    """By its folder, its id, or the start of its id."""
+    """Finds a run by its folder, its id, or the start of its id."""
     folder = RunFolder(Path(os.path.realpath(Path(typed).expanduser())))
     if os.path.isfile(folder.database):  # noqa: PTH113 (Path.is_file raises on over-long names)
         return folder

@@ -1,31 +1,32 @@
-"""The engine's pen: applies each event at once, and commits events in groups."""
+"""Writes a run's events. Each updates the in-memory state at once, and is saved within 0.1 s."""
 
 import asyncio
 import contextlib
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from typing import Generic, TypeVar
 
 import msgspec
 
 from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate
 from rsi_engine.core.events import Event
-from rsi_engine.core.state import State
+from rsi_engine.core.state import RunState
 from rsi_engine.core.summary import summarise
 from rsi_engine.storage.database import Database, DiskFull
-from rsi_engine.storage.reader import Listener
-from rsi_engine.storage.run_folder import RunFolder, write_atomically
+from rsi_engine.storage.derived_files import DerivedFiles
+from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
 
+S = TypeVar("S", bound=RunState)
 _COMMIT_EVERY_SECONDS = 0.1
 _RESERVE_BYTES = 4 << 20
 
 
-class InMemoryEventLog:
-    """Applies each event at once, and tells a listener. It stores nothing."""
+class InMemoryEventLog(Generic[S]):
+    """Numbers each event, applies it to the state and passes it to a listener. It saves nothing."""
 
-    def __init__(self, state: State, listener: Listener) -> None:
+    def __init__(self, state: S, listener: Callable[[Event, S], None]) -> None:
         self.state, self._listener = state, listener
 
     def log(self, event: Event) -> Event:
@@ -38,39 +39,39 @@ class InMemoryEventLog:
         self.log(events.Noticed(text=text))
 
     def warn(self, text: str) -> None:
-        """Once in a run. Warnings are repeated in its summary."""
-        if text not in self.state.warnings:
+        """Logs a warning, unless the run already has it. Warnings are repeated in its summary."""
+        if text not in self.state.engine.warnings:
             self.log(events.Noticed(text=text, level="warning"))
 
 
-class EventWriter(InMemoryEventLog):
-    """What is on disk is always a prefix of what was logged, so only replies need to wait."""
+class EventWriter(InMemoryEventLog[S]):
+    """Also saves the events to the database, in order, so a crash loses only the latest ones."""
 
     def __init__(
-        self, folder: RunFolder, store: Database, state: State, listener: Listener
+        self, folder: RunFolder, database: Database, state: S, listener: Callable[[Event, S], None]
     ) -> None:
         super().__init__(state, listener)
-        self.fault: RunError | None = None
-        """Set when the disk has failed us. The run must stop."""
-        self.folder, self._store = folder, store
+        self.folder, self._database = folder, database
+        self.disk_error: RunError | None = None
+        """Is set when a write has failed. The run must then stop."""
+        self._files = DerivedFiles(self.folder, state)
         self._unsaved: list[Event] = []
         self._saving = asyncio.Lock()
-        self._programs_saved = 0
-        self._best_saved: Candidate | None = None
-        self._reserve = folder.path / ".reserve"
+        self._reserve = self.folder.path / ".reserve"
 
     def log(self, event: Event) -> Event:
         self._unsaved.append(event := super().log(event))
         return event
 
     async def commit(self) -> None:
-        """Returns when all that was logged is on disk. Callers that arrive together share one."""
+        """Returns once every event so far is on disk. Callers that overlap share one write."""
         await asyncio.shield(self._commit(self.state.seq))
 
     @contextlib.asynccontextmanager
     async def committing(self) -> AsyncIterator[None]:
+        """Commits regularly in the background, and once more at the end."""
         self.folder.programs.mkdir(exist_ok=True)
-        self._set_space_aside()
+        self._reserve_space()
         background = asyncio.create_task(self._commit_regularly())
         try:
             yield
@@ -79,8 +80,8 @@ class EventWriter(InMemoryEventLog):
             self._reserve.unlink(missing_ok=True)
             await self.commit()
 
-    def _set_space_aside(self) -> None:
-        """Given back when the disk fills, so that paid replies and the cause can be saved."""
+    def _reserve_space(self) -> None:
+        """Makes a file to delete if the disk fills, so that paid replies can still be saved."""
         with contextlib.suppress(OSError), self._reserve.open("wb") as reserve:
             if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(reserve.fileno(), 0, _RESERVE_BYTES)
@@ -88,9 +89,9 @@ class EventWriter(InMemoryEventLog):
                 reserve.write(bytes(_RESERVE_BYTES))
 
     async def _commit_regularly(self) -> None:
-        while not self.fault:
+        while not self.disk_error:
             await asyncio.sleep(_COMMIT_EVERY_SECONDS)
-            with contextlib.suppress(RunError):  # It is in `fault`.
+            with contextlib.suppress(RunError):  # It is kept in `disk_error`.
                 await self.commit()
 
     async def _commit(self, seq: int) -> None:
@@ -106,37 +107,16 @@ class EventWriter(InMemoryEventLog):
                 self._stop_for(error)
                 raise
 
-    def _stop_for(self, fault: RunError) -> None:
-        self.fault = self.fault or fault
+    def _stop_for(self, error: RunError) -> None:
+        self.disk_error = self.disk_error or error
         self._reserve.unlink(missing_ok=True)
 
     async def _save(self) -> None:
         batch = self._unsaved[:]
         # Files first: whoever reads in the log that a program is scored may go and open it.
         try:
-            self._save_programs()
-            if any(isinstance(event, events.Decided) and event.kind == "plan" for event in batch):
-                self._save_plan()
+            self._files.update(batch)
         except OSError as error:
             self._stop_for(RunError(f"Cannot write to {self.folder.path}: {error.strerror}."))
-        await self._store.append(batch, msgspec.json.encode(summarise(self.state)))
+        await self._database.append(batch, msgspec.json.encode(summarise(self.state)))
         del self._unsaved[: len(batch)]
-
-    def _save_plan(self) -> None:
-        first, *rest = (each for each in self.state.decisions if each.kind == "plan")
-        approaches = {each.group: each.data for each in rest}
-        families = [each | approaches.get(each["name"], {}) for each in first.data["families"]]
-        plan = msgspec.json.format(msgspec.json.encode({"families": families}))
-        write_atomically(self.folder.path / "decomposition.json", plan)
-
-    def _save_programs(self) -> None:
-        suffix = self.state.task.suffix
-        for candidate in self.state.scored[self._programs_saved :]:
-            path = self.folder.programs / f"{candidate.id}{suffix}"
-            code = str(candidate.code).encode()
-            if not path.exists() or path.read_bytes() != code:
-                path.write_bytes(code)
-            self._programs_saved += 1
-        if (best := self.state.best) and best is not self._best_saved:
-            write_atomically(self.folder.best_program(suffix), str(best.code).encode())
-            self._best_saved = best

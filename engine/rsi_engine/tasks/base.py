@@ -1,87 +1,103 @@
-"""What to improve, and how it is scored."""
+"""Defines the interface of a kind of task: how it is loaded, described, scored and drawn."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
-from msgspec import Struct
-
-from rsi_engine.config.options import convert_known
-from rsi_engine.config.spec import Evaluation, Models, Spec
+from rsi_engine.config.spec import Evaluation
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.programs import parsing
 from rsi_engine.util.errors import UsageError
+from rsi_sandbox.protocol import Environment, Scoring
 
 SHIPPED = Path(__file__).with_name("shipped")
-POLICY_DEFAULTS: dict[str, Any] = {"seeds": "0-31", "heldout_seeds": "1000-1099", "call_timeout": 5}
 FOLDER_DEFAULTS: dict[str, Any] = {"seeds": "0", "heldout_seeds": "none"}
 
 
-class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Stored in a run's first event. Its files are kept in the run's `task/` folder."""
+class LoadedTask(NamedTuple):
+    """Holds what loading a task gives: its record, its files, and its own default settings."""
 
-    name: str
-    kind: Literal["policy", "function", "openevolve", "shinka"]
-    description: str = ""
-    program: str | None = None
-    """The starting program. None: a generic policy, built from the environment's spaces."""
-    suffix: str = ".py"
-    maximise: bool = True
-    env_id: str = ""
-    env_args: dict[str, Any] = {}
-    allow_non_finite: bool = False
-    holds_out_data: bool = False
-    """Whether held-out seeds select other data, and all the rest are alike."""
-    has_outside_code: bool = False
-    """Whether it brings code that is not ours, which must not run unconfined unasked."""
-    cautions: tuple[str, ...] = ()
-    """Repeated in every summary."""
-    notes: tuple[str, ...] = ()
-    """Said once, at the start."""
-    cascade: tuple[float, ...] | None = None
-    """The scores that an OpenEvolve evaluator's second and third stages need."""
-    metric: str | None = None
-    prefers_rewrites: bool = False
-    max_length: int | None = None
-    descriptors: tuple[str, ...] = ()
-    """Metrics that tell kinds of program apart."""
-
-    def scoring_cautions(self, metrics: dict[str, float]) -> list[str]:
-        """What the first score reveals."""
-        if self.kind != "openevolve" or self.metric or "combined_score" in metrics:
-            return []
-        return [
-            f"There is no combined_score, so the score is the mean of {', '.join(metrics)}. "
-            "--metric NAME picks one."
-        ]
-
-    @property
-    def is_foreign(self) -> bool:
-        return self.kind in ("openevolve", "shinka")
-
-    @property
-    def language(self) -> str:
-        """As a code fence or a highlighter names it."""
-        return "python" if self.suffix == ".py" else self.suffix.lstrip(".")
-
-    @property
-    def sign(self) -> int:
-        return 1 if self.maximise else -1
-
-
-@dataclass(frozen=True)
-class LoadedTask:
     task: TaskSpec
     files: dict[str, bytes]
     defaults: dict[str, Any]
-    """Options of `run`, which the user's own override."""
+    """Options of `rsi-tui run`, which the user's own options override."""
     default_proposals: int | None = None
 
 
-def checked_settings(settings: dict[str, Any], where: Path | None) -> dict[str, Any]:
-    """So that an error names the file, and not a flag that the user never typed."""
-    try:
-        for kind in (Spec, Evaluation, Models):
-            convert_known(kind, dict(settings))
-    except UsageError as error:
-        key, _, rest = str(error).removeprefix("--").partition(" ")
-        raise UsageError(f"In {where}, {key.replace('-', '_')} {rest}") from None
-    return settings
+class Task(ABC):
+    """Gives a stored `TaskSpec` the behaviour of its kind.
+
+    To add a kind, subclass this in a new file and name it in `registry.py`. The defaults suit a
+    folder whose `evaluate.py` calls the functions of a program.
+    """
+
+    evaluator = "function"
+    """Names the evaluator that scores the task inside the sandbox."""
+    prompt_template = "task-function.md"
+    """Names the template, in `llm/templates`, that tells a model what a program must do."""
+    shows_output_to_model = True
+    is_external = False
+    """Whether it is another tool's task, whose scorer loads the program into its own process."""
+    is_policy = False
+    recording_suffix = ".png"
+
+    def __init__(self, spec: TaskSpec) -> None:
+        self.spec = spec
+
+    @classmethod
+    @abstractmethod
+    def recognises(cls, folder: Path) -> bool:
+        """Says whether the folder is meant to hold a task of this kind."""
+
+    @classmethod
+    @abstractmethod
+    def load(cls, source: str, config: Path | None) -> LoadedTask:
+        """Loads the task that the user named. `config` is another tool's settings file."""
+
+    def check(self, settings: Evaluation) -> None:
+        """Raises `UsageError` if a setting does not apply to this kind of task."""
+        if settings.metric and not self.is_external:
+            raise UsageError("--metric applies to OpenEvolve and ShinkaEvolve folders only.")
+        if not self.is_policy and (settings.env_args or settings.max_steps):
+            raise UsageError("--env-arg and --max-steps apply to Gymnasium environments only.")
+
+    def starting_program(self, environment: Environment) -> str:
+        return str(self.spec.program)
+
+    def fingerprint(self, code: str) -> str:
+        """Returns a hash that equal programs share. Raises `InvalidProgram` for unusable code."""
+        if self.spec.language != "python":
+            return parsing.digest(code.strip())
+        return parsing.fingerprint(code, is_policy=self.is_policy)
+
+    def scoring(self, settings: Evaluation, files: dict[str, bytes]) -> Scoring:
+        """Builds the instructions by which the sandbox scores a program."""
+        assert settings.timeout and settings.call_timeout
+        env_args = self.spec.env_args | settings.env_args
+        if self.spec.holds_out_data:
+            env_args["heldout_seeds"] = settings.heldout_seeds or ()
+        return Scoring(
+            kind=self.evaluator,
+            env_id=self.spec.env_id,
+            env_args=env_args,
+            suffix=self.spec.suffix,
+            cascade=self.spec.cascade,
+            metric=self.spec.metric,
+            files=files,
+            max_steps=settings.max_steps,
+            allow_non_finite=self.spec.allow_non_finite,
+            timeout=settings.timeout,
+            call_timeout=settings.call_timeout,
+        )
+
+    def max_parts(self, episodes: int, slots: int) -> int:
+        """Says into how many parts so many episodes are worth splitting, to run side by side."""
+        return slots
+
+    def first_score_warnings(self, metrics: dict[str, float]) -> list[str]:
+        """Returns warnings about the scorer that only the starting program's metrics reveal."""
+        return []
+
+    def can_draw(self, files: dict[str, bytes]) -> bool:
+        """Says whether the sandbox can make a video or a picture of a program."""
+        return False

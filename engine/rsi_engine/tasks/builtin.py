@@ -1,4 +1,4 @@
-"""The tasks that come with rsi-tui."""
+"""Builds the tasks that come with rsi-tui, from the files in `shipped/`."""
 
 import difflib
 import functools
@@ -8,19 +8,23 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rsi_engine.tasks.base import FOLDER_DEFAULTS, POLICY_DEFAULTS, SHIPPED, LoadedTask, TaskSpec
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.tasks.base import FOLDER_DEFAULTS, SHIPPED, LoadedTask
+from rsi_engine.tasks.policy import POLICY_DEFAULTS
 from rsi_engine.util.errors import UsageError
 
-_OURS = {
+_OWN_TASKS = {
     "blackjack": "Six-deck blackjack, with bets and card counting.",
     "bitcoin": "Trade daily, on your --data or on synthetic prices.",
     "circle-packing": "26 circles in a square; --env-arg n=32 for more. Best known: 2.635983.",
     "knn": "Exact nearest neighbours, as fast as can be. It needs a model.",
 }
-_MOST_CIRCLES = 1000
+_MAX_CIRCLES = 1000
 
 
 class Entry(NamedTuple):
+    """Describes a built-in task for `rsi-tui tasks`. `extra` is the optional install it needs."""
+
     name: str
     summary: str
     extra: str | None
@@ -34,16 +38,17 @@ def _environments() -> dict[str, dict[str, Any]]:
 
 def catalog() -> list[Entry]:
     gymnasium = [Entry(name, e["summary"], e.get("extra")) for name, e in _environments().items()]
-    return gymnasium + [Entry(name, summary, None) for name, summary in _OURS.items()]
+    return gymnasium + [Entry(name, summary, None) for name, summary in _OWN_TASKS.items()]
 
 
 def find(typed: str) -> str | None:
-    """Gymnasium's ids are exact; ours may be typed in any case, with - or _."""
+    """Returns a built-in task's name. Ours, unlike Gymnasium's, may be typed in any case."""
     name = typed if typed in _environments() else typed.lower().replace("_", "-")
-    return name if name in _environments() or name in _OURS else None
+    return name if name in _environments() or name in _OWN_TASKS else None
 
 
 def close_to(typed: str) -> str | None:
+    """Returns the built-in task whose name the user has probably mistyped, if there is one."""
     if re.search(r"-v\d+$", typed):
         return None
     names = [entry.name for entry in catalog() if entry.name.islower()]
@@ -58,6 +63,7 @@ def load(name: str, data: Path | None, env_args: dict[str, Any]) -> LoadedTask:
     if name == "bitcoin":
         return _bitcoin(data)
     if name == "blackjack":
+        # Stored runs hold this module's path, and bitcoin's, so neither module may move.
         env_id = "rsi_sandbox.environments.blackjack:RsiBlackjack-v0"
         task = TaskSpec(name=name, kind="policy", env_id=env_id, program=_shipped("blackjack.py"))
         return LoadedTask(task, {}, POLICY_DEFAULTS)
@@ -87,28 +93,24 @@ def _bitcoin(data: Path | None) -> LoadedTask:
         cautions=() if data else ("The prices are synthetic. Give real ones with --data FILE.",),
     )
     table = "date,price\n" + "".join(f"{day},{price!r}\n" for day, price in series)
-    return LoadedTask(
-        task,
-        {"prices.csv": table.encode()},
-        POLICY_DEFAULTS | {"seeds": "0", "heldout_seeds": "1000"},
-    )
+    defaults = POLICY_DEFAULTS | {"seeds": "0", "heldout_seeds": "1000"}
+    return LoadedTask(task, {"prices.csv": table.encode()}, defaults)
 
 
 def _circle_packing(count: Any) -> LoadedTask:
-    if type(count) is not int or not 2 <= count <= _MOST_CIRCLES:
-        raise UsageError(f"n must be a whole number from 2 to {_MOST_CIRCLES:,}, not {count!r}.")
+    if type(count) is not int or not 2 <= count <= _MAX_CIRCLES:
+        raise UsageError(f"n must be a whole number from 2 to {_MAX_CIRCLES:,}, not {count!r}.")
     side = math.ceil(math.sqrt(count))
     grid = (((n % side + 0.5) / side, (n // side + 0.5) / side, 0.5 / side) for n in range(count))
     rows = "".join(f"    {[round(value, 3) for value in circle]},\n" for circle in grid)
     task = TaskSpec(
-        name="circle-packing" + f" (n={count})" * (count != 26),
+        name="circle-packing" if count == 26 else f"circle-packing (n={count})",
         kind="function",
         description=(
             f"Pack {count} circles in the unit square with the greatest sum of radii. "
             f"Define pack(), which returns {count} rows of (x, y, radius). The check is "
             "exact: any overlap, with a wall or another circle, fails, so leave a margin of 1e-12."
-            + " The best known sum is 2.635983."
-            * (count == 26)
+            + (" The best known sum is 2.635983." if count == 26 else "")
         ),
         program=_shipped("circle_packing/program.py").replace("= []", f"= [\n{rows}]"),
     )

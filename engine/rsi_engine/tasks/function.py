@@ -1,50 +1,65 @@
-"""Our own task format: `task.toml`, `program.py` and `evaluate.py`."""
+"""Defines our own kind of task folder, which holds `task.toml`, `program.py` and `evaluate.py`."""
 
 from pathlib import Path
 
+from rsi_engine.config.options import check_file
+from rsi_engine.config.spec import Evaluation
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.programs.parsing import MAX_PROGRAM_BYTES
-from rsi_engine.tasks.base import FOLDER_DEFAULTS, SHIPPED, LoadedTask, TaskSpec, checked_settings
+from rsi_engine.tasks.base import FOLDER_DEFAULTS, SHIPPED, LoadedTask, Task
 from rsi_engine.tasks.files import read_files
 from rsi_engine.util.errors import UsageError, suggest
 from rsi_engine.util.files import read_table, read_text
 
-_NEEDED = ("task.toml", "program.py", "evaluate.py")
+_FILES = ("task.toml", "program.py", "evaluate.py")
 _SETTINGS = ("seeds", "heldout_seeds", "timeout", "call_timeout", "memory")
-_FACTS = ("name", "description", "direction", "allow_non_finite")
+_KEYS = ("name", "description", "direction", "allow_non_finite", *_SETTINGS)
 _DIRECTIONS = {"maximise": True, "maximize": True, "minimise": False, "minimize": False}
 
 
-def load(folder: Path) -> LoadedTask:
-    if missing := [name for name in _NEEDED if not (folder / name).is_file()]:
-        raise UsageError(f"{folder} is not a task: it has no {' and no '.join(missing)}.")
-    where = folder / "task.toml"
-    table = read_table(where)
-    for key in table:
-        if key not in (known := _FACTS + _SETTINGS):
-            raise UsageError(f"{where} has an unknown key {key!r}. {suggest(key, known)}")
-    direction = str(table.get("direction", "maximise")).strip().lower()
-    if direction not in _DIRECTIONS:
-        raise UsageError(f'In {where}, direction must be "maximise" or "minimise".')
-    task = TaskSpec(
-        name=str(table.get("name", folder.resolve().name)),
-        kind="function",
-        description=str(table.get("description", "")).strip(),
-        program=read_text(folder / "program.py", MAX_PROGRAM_BYTES),
-        maximise=_DIRECTIONS[direction],
-        allow_non_finite=table.get("allow_non_finite") is True,
-        has_outside_code=True,
-    )
-    settings = checked_settings({key: table[key] for key in _SETTINGS if key in table}, where)
-    return LoadedTask(task, read_files(folder), FOLDER_DEFAULTS | settings)
+class FunctionTask(Task):
+    """Scores a program by calling `evaluate(program, seed)`, once for each seed."""
+
+    @classmethod
+    def recognises(cls, folder: Path) -> bool:
+        return (folder / "task.toml").exists() or (folder / "program.py").exists()
+
+    @classmethod
+    def load(cls, source: str, config: Path | None) -> LoadedTask:
+        folder, toml = Path(source), Path(source, "task.toml")
+        if missing := [name for name in _FILES if not (folder / name).is_file()]:
+            raise UsageError(f"{folder} is not a task: it has no {' and no '.join(missing)}.")
+        table = read_table(toml)
+        for key in table:
+            if key not in _KEYS:
+                raise UsageError(f"{toml} has an unknown key {key!r}. {suggest(key, _KEYS)}")
+        direction = str(table.get("direction", "maximise")).strip().lower()
+        if direction not in _DIRECTIONS:
+            raise UsageError(f'In {toml}, direction must be "maximise" or "minimise".')
+        task = TaskSpec(
+            name=str(table.get("name", folder.resolve().name)),
+            kind="function",
+            description=str(table.get("description", "")).strip(),
+            program=read_text(folder / "program.py", MAX_PROGRAM_BYTES),
+            maximise=_DIRECTIONS[direction],
+            allow_non_finite=table.get("allow_non_finite") is True,
+            has_outside_code=True,
+        )
+        settings = {key: table[key] for key in _SETTINGS if key in table}
+        check_file(settings, toml, Evaluation)
+        return LoadedTask(task, read_files(folder), FOLDER_DEFAULTS | settings)
+
+    def can_draw(self, files: dict[str, bytes]) -> bool:
+        return b"def draw(" in files.get("evaluate.py", b"")
 
 
-def create(folder: Path) -> None:
-    """A small working task, to edit."""
+def create_example(folder: Path) -> None:
+    """Writes a small working task for the user to edit, as `rsi-tui init` does."""
     try:
-        if taken := [name for name in _NEEDED if (folder / name).exists()]:
+        if taken := [name for name in _FILES if (folder / name).exists()]:
             raise UsageError(f"{folder / taken[0]} exists already. Choose a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
-        for name in _NEEDED:
+        for name in _FILES:
             (folder / name).write_bytes((SHIPPED / "template" / name).read_bytes())
     except OSError as error:
         raise UsageError(f"Cannot make {folder}: {error.strerror}.") from error

@@ -5,7 +5,7 @@ import math
 import textwrap
 from collections.abc import Iterator
 
-from rsi_engine.tasks.base import TaskSpec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.util.errors import UsageError
 from rsi_sandbox.protocol import Environment, Space
 

@@ -6,7 +6,7 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from rsi_engine.util.errors import UsageError
+from rsi_engine.util.errors import RunError, UsageError
 
 MAX_TEXT_BYTES = 1_000_000
 
@@ -56,3 +56,22 @@ def read_table(path: Path) -> dict[str, Any]:
     if not isinstance(table, dict | None):
         raise UsageError(f"{path} must hold named settings.")
     return {str(k).strip().lower().replace("-", "_"): v for k, v in (table or {}).items()}
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    draft = path.with_name(f".{path.name}.new")
+    try:
+        draft.write_bytes(data)
+        draft.replace(path)
+    except OSError:
+        draft.unlink(missing_ok=True)
+        raise
+
+
+def write_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, with any folders that it needs, and a clear error."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise RunError(f"Cannot write {path}: {error.strerror}.") from error

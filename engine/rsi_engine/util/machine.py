@@ -1,6 +1,7 @@
-"""The optional parts of an install."""
+"""Finds out what this machine has: its processor cores, and the optional packages."""
 
 import importlib.util
+import os
 from typing import NamedTuple
 
 
@@ -18,8 +19,11 @@ EXTRAS = {
 
 
 def missing_extra(name: str) -> str:
-    """How to install it, or nothing if it is there."""
+    """Returns the command that installs an optional extra, or an empty string if it is there."""
     extra = EXTRAS[name]
-    return (
-        "" if all(map(importlib.util.find_spec, extra.modules)) else f"pip install {extra.packages}"
-    )
+    is_installed = all(map(importlib.util.find_spec, extra.modules))
+    return "" if is_installed else f"pip install {extra.packages}"
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

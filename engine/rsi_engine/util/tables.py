@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.files import write_file
 
 # Some spreadsheets split at semicolons and tabs too, whatever the quotes say.
 _FORMULA = re.compile(r"(^|[;\t\n])(?=\s*[=+\-@＝＋－＠])")

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_engine.analysis.comparison import Comparison
-from rsi_engine.controllers.bandit import bandit, choose_model, place_order
+from rsi_engine.controllers.bandit import choose_model
 from rsi_engine.core import events
 from rsi_engine.util import stats
 from rsi_engine.util.errors import UsageError
@@ -34,7 +34,7 @@ async def test_each_search_beats_sampling_at_equal_episodes(hill, server, has_mo
             runs.append(
                 await run(hill, f"{search}-{seed}", server if has_model else None, **options)
             )
-    verdicts = Comparison(runs).verdicts("episodes")
+    verdicts = Comparison(runs).tests("episodes")
     assert [each.better for each in verdicts if each.first == "sample"] == list(SMALL)
 
 
@@ -43,7 +43,7 @@ async def test_sample_writes_one_program_for_each_idea_and_never_selects(hill, s
     state = await run(
         hill, server=server, search="sample", idea=["go up", "go down"], max_repairs=0
     )
-    assert (state.proposals, list(state.groups)) == (2, ["go up", "go down"])
+    assert (state.proposals, list(state.candidates.groups)) == (2, ["go up", "go down"])
     assert sorted("go up" in prompt for prompt in server.prompts) == [False, True]
     free = await run(hill, "free", search="sample", proposals=20, operators="mutate,tune")
     assert {each.order.parents for each in free.candidates.values()} == {(), ("c0",)}
@@ -102,7 +102,7 @@ def test_the_bandit_tries_everything_and_then_favours_gain_per_cost():
     gain_and_cost = {"new": (0.0, 1), "edit": (2.0, 1), "rewrite": (4.0, 20)}
     chosen = []
     for _ in range(90):
-        board.log(order := place_order(board.state, board.ask(), bandit))
+        board.log(order := board.strategy.next_move(board.state))
         gain, steps = gain_and_cost[order.operator]
         board.score(order.candidate, gain, steps=steps)
         chosen.append(order.operator)

@@ -10,7 +10,7 @@ import torch
 
 from rsi_engine.config.study import ControllerSettings
 from rsi_engine.controllers import dqn
-from rsi_engine.controllers.features import FEATURES, Experience
+from rsi_engine.controllers.features import FEATURES, FeatureTracker
 from rsi_engine.core import events
 from rsi_engine.labs.controller import lab, puzzles, simulation
 from rsi_engine.rl import offline_dqn
@@ -59,7 +59,7 @@ async def test_the_app_shows_its_choice_and_the_run_keeps_its_weights(hill):
 @pytest.mark.parametrize(("scale", "offset", "steps"), [(1e6, 5e6, 1), (1e-6, -1.0, 1000)])
 def test_what_it_sees_does_not_depend_on_units_or_names(scale, offset, steps):
     def stints(scale, offset, steps, names):
-        board, experience = Board("sample", start=(offset,)), Experience(keeps_stints=True)
+        board, experience = Board("sample", start=(offset,)), FeatureTracker(keeps_intervals=True)
         experience.tell(board.state.best.result, board.state)
         for n, name in zip(range(60), itertools.cycle(names)):
             id = board.order(operator=name)
@@ -67,7 +67,10 @@ def test_what_it_sees_does_not_depend_on_units_or_names(scale, offset, steps):
                 id, offset + scale * (n * 7 % 31), steps=steps * (1 + 8 * (name == names[0]))
             )
             experience.tell(board.state.candidates[id].result, board.state)
-        return [[*itertools.chain(*s.seen.values()), *s.gains.values()] for s in experience.stints]
+        return [
+            [*itertools.chain(*s.features.values()), *s.gains.values()]
+            for s in experience.intervals
+        ]
 
     plain, scaled = (
         stints(1.0, 0.0, 1, ["tune", "mutate"]),
@@ -100,8 +103,8 @@ def test_fitting_values_a_choice_for_what_it_leads_to():
     taken, offered = np.array([a, b, c]), np.array([[a, a], [a, c], [a, a]])
     lessons = [offline_dqn.Lesson([0.2, 0, 1], [0, gamma, 0], np.ones(3)) for gamma in (0.9, 0.0)]
     fitted = offline_dqn.fit(taken, offered, lessons, torch.device("cpu"))
-    assert dqn._values(fitted[0], taken) == pytest.approx([0.2, 0.9, 1], abs=0.03)
-    assert dqn._values(fitted[1], taken) == pytest.approx([0.2, 0.0, 1], abs=0.03)
+    assert dqn.q_values(fitted[0], taken) == pytest.approx([0.2, 0.9, 1], abs=0.03)
+    assert dqn.q_values(fitted[1], taken) == pytest.approx([0.2, 0.0, 1], abs=0.03)
 
 
 @pytest.mark.parametrize("family", puzzles.TRAINING | puzzles.HELDOUT)

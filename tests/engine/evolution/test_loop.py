@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rsi_engine.config.spec import Budget
-from rsi_engine.core import commands, events, summary
+from rsi_engine.core import commands, events
 from rsi_engine.storage import inbox
 from support import inprocess
 from support.cli import count, write
@@ -24,7 +24,7 @@ async def until(condition):
 async def test_repair_is_bounded_and_every_revision_is_kept(hill, server):
     server.script = [fenced(f"def weights():\n    return {n} / 0") for n in range(9)]
     state = await run(hill, server=server, proposals=1, max_repairs=3)
-    assert (state.total.calls, state.candidates["c1"].status) == (4, "failed")
+    assert (state.usage.total.calls, state.candidates["c1"].status) == (4, "failed")
     assert len(await logged("run", events.Repaired)) == 3
 
 
@@ -40,13 +40,13 @@ async def test_a_duplicate_spends_a_proposal_but_no_episode(hill, server):
     server.script = [GOOD, GOOD.replace("def weights():", "# same\ndef weights( ):")]
     state = await run(hill, server=server, proposals=3)
     assert sorted(c.status for c in state.candidates.values()) == ["scored"] * 2 + ["skipped"] * 2
-    assert state.total.episodes == 2
+    assert state.usage.total.episodes == 2
 
 
 async def test_truncation_is_not_sent_to_repair(hill, server):
     server.script = [streamed("```python\ndef weights():\n    ret", "length")]
     state = await run(hill, server=server, proposals=1)
-    assert state.total.calls == 1
+    assert state.usage.total.calls == 1
     assert "--max-tokens" in state.candidates["c1"].error
 
 
@@ -83,13 +83,13 @@ async def test_a_winner_that_fits_its_seeds_is_shown_up_and_does_not_reach_the_t
         hill, server=server, seeds="0-1", heldout_seeds="50-59", target=2, proposals=5
     )
     assert (state.best.score, state.best_heldout.score, state.proposals) == (3, 0, 5)
-    assert "well short" in summary.cautions(state)[0]
+    assert "well short" in state.warnings()[0]
 
 
 async def test_a_confirmed_target_ends_the_run(hill, server):
     server.script = [GOOD]
     state = await run(hill, server=server, heldout_seeds="50-59", target=-1, proposals=500)
-    assert "target" in state.stopped.reason
+    assert "target" in state.engine.stopped.reason
     assert state.best.confirmation.score >= -1 and state.proposals < 50
 
 
@@ -97,13 +97,15 @@ async def test_a_task_can_minimise(hill):
     write(hill, task_toml='direction = "Minimize"')
     state = await run(hill, proposals=10)
     assert (
-        state.best.score == min(each.score for each in state.scored) < state.candidates["c0"].score
+        state.best.score
+        == min(each.score for each in state.candidates.scored)
+        < state.candidates["c0"].score
     )
 
 
 async def test_an_episode_budget_is_kept_within_a_round(hill):
     state = await run(hill, episodes=300)
-    assert 300 <= state.total.episodes < 350
+    assert 300 <= state.usage.total.episodes < 350
     assert state.budget.proposals is None
 
 
@@ -130,7 +132,7 @@ async def test_a_paused_run_proposes_nothing_until_it_goes_on(hill):
         inbox.send(folder, command)
         await until(lambda: not list(folder.inbox.glob("*.json")))
         await asyncio.sleep(0.3)
-    assert (await running).stopped.status == "stopped"
+    assert (await running).engine.stopped.status == "stopped"
     kinds = "".join(
         {events.Asked: "a", events.Steered: "|"}.get(type(e), "") for e in await logged("run")
     )
@@ -153,7 +155,7 @@ async def test_a_pause_ends_a_burst_of_tuning_with_its_round(hill, monkeypatch):
     running = asyncio.create_task(inprocess.finish(folder))
     await until(lambda: count("run", "scored") == 2)
     inbox.send(folder, commands.Continue())
-    assert (await running).total.episodes < whole.total.episodes / 2
+    assert (await running).usage.total.episodes < whole.usage.total.episodes / 2
 
 
 @pytest.mark.parametrize("stops", [1, 2])
@@ -169,4 +171,4 @@ async def test_a_stop_waits_for_paid_replies_unless_asked_twice(hill, server, st
         inbox.send(folder, commands.Stop())
         await running
     gate.set()
-    assert (await running).total.calls == 2 - stops
+    assert (await running).usage.total.calls == 2 - stops

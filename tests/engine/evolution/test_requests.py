@@ -14,7 +14,7 @@ PERFECT = inprocess.HILL.format(", ".join(f"{3.0 + n}" for n in range(inprocess.
 async def resumed_with(task, *requests, server=None, **options):
     folder = await inprocess.create(task, server=server, proposals=12, concurrency=1, **options)
     before = await inprocess.finish(folder)
-    worst = min(before.scored, key=lambda each: each.fitness)
+    worst = min(before.candidates.scored, key=lambda each: each.fitness)
     for command in (
         *(request(worst.id) for request in requests),
         commands.Extend(Budget(proposals=3)),

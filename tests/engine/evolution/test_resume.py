@@ -47,7 +47,7 @@ async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, sear
     state = await inprocess.run(
         hill, "whole", server if has_model else None, **one_job | options | SETTINGS[search]
     )
-    assert (state.stopped.status, state.proposals) == ("finished", 14)
+    assert (state.engine.stopped.status, state.proposals) == ("finished", 14)
     whole = await story("whole")
 
     cuts = range(1, state.seq)
@@ -58,5 +58,5 @@ async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, sear
         [(stored,)], calls = query(out, "SELECT count(*) FROM calls"), len(server.bodies)
         await inprocess.finish(RunFolder(Path(out).absolute()))
         assert await story(out) == whole, f"cut after event {cut}"
-        assert len(server.bodies) - calls == state.total.calls - stored
+        assert len(server.bodies) - calls == state.usage.total.calls - stored
         assert Path(out, "best.py").read_text() == state.best.code

@@ -11,7 +11,7 @@ import torch
 
 from rsi_engine.labs import batches, gridworld, ppo, reinforce
 from rsi_engine.rl.session import Session
-from rsi_engine.runner.study_run import plan_lab, plan_training
+from rsi_engine.runner.study_planning import plan_lab, plan_training
 from rsi_engine.storage.reader import read_state
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError

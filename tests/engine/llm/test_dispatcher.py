@@ -26,7 +26,7 @@ async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
     )
     state = await run(hill, server=server, proposals=3)
     assert [each.status for each in state.candidates.values()] == ["scored"] * 4
-    assert state.total.calls == len(server.bodies) - 59
+    assert state.usage.total.calls == len(server.bodies) - 59
     assert [each.level for each in await logged("run", events.Noticed)] == ["trouble", "info"]
 
 
@@ -42,11 +42,11 @@ async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
 async def test_a_lasting_refusal_stops_the_run_resumably(hill, server, response, words):
     server.script = [response]
     state = await run(hill, server=server, proposals=5, outage_timeout=0.2)
-    assert state.stopped.status == "failed" and words in state.stopped.reason
-    assert not state.failed
+    assert state.engine.stopped.status == "failed" and words in state.engine.stopped.reason
+    assert not state.candidates.failed
     server.script = climber(seed=2)
     state = await finish(RunFolder(Path("run").absolute()))
-    assert (state.stopped.status, state.proposals) == ("finished", 5)
+    assert (state.engine.stopped.status, state.proposals) == ("finished", 5)
 
 
 @pytest.mark.parametrize("reports_cost", [False, True])
@@ -56,16 +56,22 @@ async def test_dollars_are_exceeded_by_one_call_at_most(hill, server, reports_co
     price = {} if reports_cost else {"price": "1000,1000"}
     state = await run(hill, server=server, dollars=1, generation_concurrency=16, **price)
     assert len(server.bodies) == 7
-    assert state.total.dollars == state.by_model["scripted"].dollars == pytest.approx(1.05)
-    assert not state.pending, "what was paid for is evaluated"
+    assert (
+        state.usage.total.dollars == state.usage.by_model["scripted"].dollars == pytest.approx(1.05)
+    )
+    assert not state.candidates.pending, "what was paid for is evaluated"
 
 
 async def test_an_unknown_price_is_not_counted_as_zero(hill, server, monkeypatch):
     server.script = climber(seed=0)
     assert (await run(hill, "free", server, proposals=1)).total.known_dollars is None
     state = await run(hill, server=server, dollars=1)
-    assert "--price" in state.stopped.reason and state.stopped.is_final
-    assert state.total.calls == 1 and state.candidates["c1"].code and not state.pending
+    assert "--price" in state.engine.stopped.reason and state.engine.stopped.is_final
+    assert (
+        state.usage.total.calls == 1
+        and state.candidates["c1"].code
+        and not state.candidates.pending
+    )
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     with pytest.raises(UsageError, match="--price"):
         make_plan("CartPole-v1", {"model": "openai/x", "dollars": 1})
@@ -108,7 +114,7 @@ async def test_an_overflow_drops_inspirations_and_then_shortens_the_reply(hill, 
         concurrency=1,
     )
     assert any("Other programs" in prompt for prompt in server.prompts)
-    assert len(state.scored) == 6
+    assert len(state.candidates.scored) == 6
 
 
 async def test_a_server_that_cuts_prompts_silently_gets_a_warning(hill, server):

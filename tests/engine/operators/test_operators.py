@@ -1,6 +1,5 @@
 import contextlib
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,14 +8,15 @@ from hypothesis import strategies as st
 
 from rsi_engine.core import events
 from rsi_engine.operators.base import NoProposal, OperatorContext
-from rsi_engine.operators.mutate import mutate
-from rsi_engine.operators.splice import splice
+from rsi_engine.operators.mutate import Mutate
+from rsi_engine.operators.splice import Splice
 from rsi_engine.operators.tune.chain import RestartState
 from rsi_engine.operators.tune.optimiser import Optimiser
 from rsi_engine.programs import parsing
 from rsi_engine.programs.constants import find_constants, rewrite
 from rsi_engine.programs.tidy import tidy
 from support import inprocess
+from support.board import Board
 from support.cli import write
 
 MODEL_STYLE = """\
@@ -55,11 +55,13 @@ def test_rewritten_constants_mean_what_was_asked(values):
     assert parsing.frozen_parts(code) == parsing.frozen_parts(MODEL_STYLE)
 
 
-def bench(seed, *codes):
-    parents = [SimpleNamespace(code=code, id="c1") for code in codes]
-    return OperatorContext(
-        SimpleNamespace(fingerprints={}), parents, random.Random(seed), None, None
-    )
+def context_with(seed, *codes):
+    board = Board("sample")
+    parents = [board.order() for _ in codes]
+    for id, code in zip(parents, codes, strict=True):
+        board.log(events.Written(candidate=id, code=code))
+    child = board.state.candidates[board.order(parents=tuple(parents))]
+    return OperatorContext(board.state, child, random.Random(seed), evaluator=None)
 
 
 async def test_a_long_line_of_mutations_and_splices_stays_valid_and_in_its_block():
@@ -67,9 +69,9 @@ async def test_a_long_line_of_mutations_and_splices_stays_valid_and_in_its_block
     for seed in range(150):
         with contextlib.suppress(NoProposal):
             made = (
-                splice(bench(seed, line[-1], line[seed % len(line)]))
+                Splice().propose(context_with(seed, line[-1], line[seed % len(line)]))
                 if seed % 5 == 4
-                else mutate(bench(seed, line[-1]))
+                else Mutate().propose(context_with(seed, line[-1]))
             )
             code, names = (await made).code, {}
             assert parsing.frozen_parts(code) == parsing.frozen_parts(MODEL_STYLE)
@@ -93,7 +95,7 @@ def test_tidying_drops_what_has_no_effect_and_nothing_else():
 
 @pytest.mark.parametrize("size", [1, 5])
 def test_an_optimiser_goes_on_from_its_stored_state(size):
-    style = RestartState().style(is_noisy=False)
+    style = RestartState().config(is_noisy=False)
     optimiser = Optimiser(np.zeros(size), np.ones(size), style, seed=0)
     for seed in range(60):
         optimiser = Optimiser.load(optimiser.dump(), size, style, seed)
@@ -109,8 +111,12 @@ async def test_tune_improves_a_model_style_program_along_one_line(hill):
     )
     state = await inprocess.run(hill, proposals=8, operators="tune", concurrency=1)
     assert state.best.score > -0.1 > state.candidates["c0"].score
-    assert not state.failed
-    assert [each.order.parents for each in state.scored[1:4]] == [("c0",), ("c1",), ("c2",)]
+    assert not state.candidates.failed
+    assert [each.order.parents for each in state.candidates.scored[1:4]] == [
+        ("c0",),
+        ("c1",),
+        ("c2",),
+    ]
     assert "HISTORY = 5" in state.best.code and "window[4]" in state.best.code
     assert parsing.frozen_parts(state.best.code) == parsing.frozen_parts(MODEL_STYLE)
 
@@ -133,4 +139,4 @@ async def test_tuning_and_racing_never_touch_heldout_seeds(hill, monkeypatch):
         e for e in await inprocess.logged("run", events.Skipped) if "first 2 seeds" in e.reason
     ]
     assert raced and {each.episodes for each in raced} == {2}
-    assert {len(each.result.scores) for each in state.scored} == {16}
+    assert {len(each.result.scores) for each in state.candidates.scored} == {16}

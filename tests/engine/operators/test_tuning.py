@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rsi_engine
-from rsi_engine.operators.tune.chain import RestartState, TuningChain, carried_on
+from rsi_engine.operators.tune.chain import RestartState, TuningChain
 from rsi_engine.operators.tune.scales import Scales
 from rsi_engine.operators.tune.terms import find_terms
 from rsi_engine.programs import parsing
@@ -76,7 +76,7 @@ def test_a_step_moves_a_sum_alike_whatever_its_inputs_scale_and_mean(means, spre
         constants,
         find_terms(source, constants),
         moments,
-        RestartState().style(is_noisy=True),
+        RestartState().config(is_noisy=True),
     )
     for place in (0, 1):
         step = scales.basis[:, place]
@@ -86,7 +86,7 @@ def test_a_step_moves_a_sum_alike_whatever_its_inputs_scale_and_mean(means, spre
 
 def test_a_tables_entries_move_by_their_columns_spread():
     code = f"T = {[[n + 1.0, 0.25] for n in range(8)]}\nGAIN = 40.0\n"
-    constants, style = find_constants(code), RestartState().style(is_noisy=False)
+    constants, style = find_constants(code), RestartState().config(is_noisy=False)
     scales = Scales.first(source_of(code), constants, {}, np.full((17, 2), np.nan), style)
     assert np.diag(scales.basis) == pytest.approx([*[np.std(range(8)), 0.25] * 8, 40])
 
@@ -94,7 +94,7 @@ def test_a_tables_entries_move_by_their_columns_spread():
 def test_both_ways_of_exploring_are_tried_and_then_mostly_the_better():
     turn, steady = RestartState(), []
     for _ in range(12):
-        steady.append(turn.style(is_noisy=True).mirrored)
+        steady.append(turn.config(is_noisy=True).mirrored)
         turn = turn.following(1.0 if steady[-1] else 2.0, best_improved=False)
     assert steady[:2] == [True, False] and steady.count(True) == 3
     polishing = turn.following(3.0, best_improved=True)
@@ -102,6 +102,8 @@ def test_both_ways_of_exploring_are_tried_and_then_mostly_the_better():
 
 
 def test_a_line_that_only_creeps_is_over():
-    line = TuningChain(origin="c0", places=(0,), bar=0, rounds=500, record=100.0, stale_rounds=50)
-    assert carried_on(line, 100.1, 0.0, is_noisy=True) is None
-    assert carried_on(line, 105.0, 0.0, is_noisy=True).stale_rounds == 0
+    line = TuningChain(
+        origin="c0", places=(0,), best_at_start=0, rounds=500, record=100.0, stale_rounds=50
+    )
+    assert line.after_score(100.1, 0.0, is_noisy=True) is None
+    assert line.after_score(105.0, 0.0, is_noisy=True).stale_rounds == 0

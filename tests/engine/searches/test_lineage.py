@@ -59,7 +59,7 @@ def test_a_round_is_a_batch_for_each_family_then_bonuses_with_a_cull_after_each(
     board = Board("lineage", has_model=False)
     board.decide()
     swept = [board.fill(float(n)) for n in range(100)]
-    assert [len(members) for members in board.state.groups.values()] == [10] * 10
+    assert [len(members) for members in board.state.candidates.groups.values()] == [10] * 10
     decisions = board.decide()
     assert [d.kind for d in decisions] == ["cull", *["retirement"] * 9, "bonus"]
     assert set(decisions[0].candidates) == set(swept[:90])

@@ -71,7 +71,7 @@ async def test_novelty_rejection_asks_three_times_and_spends_no_episode(hill, se
     state = await inprocess.run(
         hill, server=server, search="shinka", novelty=0.5, proposals=1, operators="edit"
     )
-    assert (state.candidates["c1"].status, state.total.calls, state.total.episodes) == (
+    assert (state.candidates["c1"].status, state.usage.total.calls, state.usage.total.episodes) == (
         "skipped",
         3,
         1,

@@ -22,7 +22,7 @@ from rsi_engine.labs.controller.simulation import Simulation
 from rsi_engine.rl.envs import Array
 from rsi_engine.rl.reporting import beats, concluded, limit, observed
 from rsi_engine.rl.session import Session, StageResult
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 
 TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 * 10**6 + 8)
@@ -58,7 +58,9 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
 
 def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[Event]]:
     bouts = [
-        Simulation(name, seed, "stints") for seed in TRAINING_SEEDS for name in puzzles.TRAINING
+        Simulation(name, seed, "random intervals")
+        for seed in TRAINING_SEEDS
+        for name in puzzles.TRAINING
     ]
     rows = session.stage(
         "exploring",

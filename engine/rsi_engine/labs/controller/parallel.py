@@ -9,7 +9,7 @@ import numpy as np
 from rsi_engine.core.events import Event
 from rsi_engine.labs.controller import simulation
 from rsi_engine.rl.session import Saved, StageResult
-from rsi_engine.runner.planning import cores
+from rsi_engine.util.machine import cores
 
 
 class Bouts:

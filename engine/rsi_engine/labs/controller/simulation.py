@@ -1,76 +1,74 @@
-"""Whole searches on puzzles, in memory: the real search and operators, with no log or sandbox."""
+"""Runs a whole search on a small synthetic task: the real loop, but with no disk or sandbox."""
 
 import asyncio
+import contextlib
 import math
 import multiprocessing
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from rsi_engine.config.spec import FREE_OPERATORS, Budget, Evaluation, Spec
-from rsi_engine.controllers.bandit import Adviser, bandit, place_order
+from rsi_engine.config.spec import Budget, Evaluation, Spec
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.controllers.bandit import BanditController
+from rsi_engine.controllers.base import Controller
 from rsi_engine.controllers.dqn import DQNController, Weights
-from rsi_engine.controllers.features import Experience, Features, Stint
+from rsi_engine.controllers.features import DecisionInterval, Features, FeatureTracker
+from rsi_engine.controllers.mix import MixController
 from rsi_engine.core import events
-from rsi_engine.core.randomness import stream
-from rsi_engine.core.state import State
-from rsi_engine.evolution.pipeline import CandidatePipeline
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.evolution.loop import Loop
+from rsi_engine.evolution.strategy import Strategy
 from rsi_engine.labs.controller import puzzles
-from rsi_engine.searches.base import ProposalRequest
-from rsi_engine.searches.registry import Replayed
+from rsi_engine.operators.registry import FREE_OPERATORS
 from rsi_engine.storage.writer import InMemoryEventLog
-from rsi_engine.tasks.base import TaskSpec
-from rsi_sandbox.protocol import Environment, Failure, Outcome, Recording
+from rsi_sandbox.protocol import Environment, Failure, Outcome
 
 EPISODES = 800
 POINTS = 8
 
 
 class Simulation(NamedTuple):
+    """Says which search to simulate. The seed draws the task, and seeds the search too."""
+
     family: str
     seed: int
-    """Of the puzzle, and of the search."""
     arm: str | Weights
-    """mix, uniform, bandit, an operator's name, or `stints`: any operator, a stint at a time."""
+    """A DQN's weights, `mix`, `uniform`, `bandit`, an operator's name, or `random intervals`."""
 
 
 class SimulationResult(NamedTuple):
+    """Holds a search's progress, and what the DQN controller would have seen of it."""
+
     best: list[float]
-    """At the start, and after each of `POINTS` even parts of the budget."""
-    stints: list[Stint]
-    last_seen: dict[str, Features]
+    """The best score at the start, and after each of `POINTS` equal parts of the budget."""
+    intervals: list[DecisionInterval]
+    last_features: dict[str, Features]
 
 
-class _Scorer:
+class _InProcessSandbox:
+    """Scores programs in this process, which is safe since only our own operators wrote them."""
+
     slots = 1
 
-    def __init__(self, puzzle: puzzles.Puzzle) -> None:
-        self._puzzle = puzzle
+    def __init__(self, score: Callable[[Any], float]) -> None:
+        self._score_function = score
 
-    async def evaluate(
-        self,
-        programs: Sequence[str],
-        seeds: Sequence[int],
-        max_steps: int | None = None,
-        *,
-        record: Recording | None = None,
-    ) -> list[Outcome]:
+    async def evaluate(self, programs: Sequence[str], *_: Any, **__: Any) -> list[Outcome]:
         return [self._score(program) for program in programs]
 
     def _score(self, program: str) -> Outcome:
         names: dict[str, Any] = {}
-        try:
+        with contextlib.suppress(ArithmeticError, ValueError, NameError):
             exec(program, names)
-            if math.isfinite(score := float(self._puzzle.score(names["f"]))):
+            if math.isfinite(score := float(self._score_function(names["f"]))):
                 return Outcome(scores=(score,), episodes=1, steps=1)
-        except (ArithmeticError, ValueError, NameError):
-            pass
         return Outcome(failure=Failure("error", "it gives no number"), episodes=1, steps=1)
 
 
 def end_with_parent() -> None:
-    """For a pool's process, which would otherwise outlive a study that is killed."""
+    """Makes a pool's process exit with its parent, so that it does not outlive a killed lab."""
 
     def wait() -> None:
         if parent := multiprocessing.parent_process():
@@ -80,46 +78,26 @@ def end_with_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def play(bout: Simulation, episodes: int = EPISODES) -> SimulationResult:
-    return asyncio.run(_play(bout, episodes))
-
-
-async def _play(bout: Simulation, episodes: int) -> SimulationResult:
-    puzzle, arm = puzzles.draw(bout.family, bout.seed), bout.arm
-    operators = [name for name in FREE_OPERATORS if arm in (name, "uniform")]
+def play(simulation: Simulation, episodes: int = EPISODES) -> SimulationResult:
+    puzzle, arm = puzzles.draw(simulation.family, simulation.seed), simulation.arm
     spec = Spec(
-        seed=bout.seed,
-        operators=dict.fromkeys(operators, 1.0),
-        budget=Budget(episodes=episodes),
+        seed=simulation.seed,
+        operators={name: 1.0 for name in FREE_OPERATORS if arm in (name, "uniform")},
+        budget=Budget(episodes=episodes, proposals=2 * episodes),  # Duplicates cost no episodes.
         evaluation=Evaluation(seeds=(0,)),
     )
-    task = TaskSpec(name=bout.family, kind="function", program=puzzle.program)
-    started = events.Started(id=bout.family, spec=spec, task=task)
-    state, search, experience = State(started), Replayed(), Experience(keeps_stints=True)
-    search.tell(started, state)
-
-    def tell(event: events.Event, state: State) -> None:
-        search.tell(event, state)
-        experience.tell(event, state)
-
-    adviser: Adviser | None = bandit if arm == "bandit" else None
-    if isinstance(arm, Weights) or arm == "stints":
-        adviser = DQNController(arm if isinstance(arm, Weights) else None, experience)
-    pen = InMemoryEventLog(state, tell)
-    nursery = CandidatePipeline(pen, _Scorer(puzzle), None)
-    await nursery.score_start(Environment())
-    # Duplicates cost no episodes, so proposals need a limit of their own.
-    while state.total.episodes < episodes and state.proposals < 2 * episodes:
-        move = search.current.ask(state, stream(state, "ask", state.moves))
-        order = place_order(state, move, adviser) if isinstance(move, ProposalRequest) else move
-        assert isinstance(order, events.Asked | events.Decided)
-        pen.log(order)
-        if isinstance(order, events.Asked):
-            await nursery.rear(state.candidates[order.candidate])
-    return SimulationResult(_best_so_far(state, episodes), list(experience.stints), experience.seen)
-
-
-def _best_so_far(state: State, episodes: int) -> list[float]:
-    """A burst of `tune` ends with its round, so a search may pass the budget by up to 3%."""
+    task = TaskSpec(name=simulation.family, kind="function", program=puzzle.program)
+    started = events.Started(id=simulation.family, spec=spec, task=task)
+    state, tracker = SearchState(started), FeatureTracker(keeps_intervals=True)
+    controller: Controller = BanditController() if arm == "bandit" else MixController()
+    if isinstance(arm, Weights) or arm == "random intervals":
+        controller = DQNController(arm if isinstance(arm, Weights) else None, tracker)
+    strategy = Strategy(started, controller)
+    loop = Loop(InMemoryEventLog(state, strategy.tell), strategy, _InProcessSandbox(puzzle.score))
+    with asyncio.Runner() as runner:
+        runner.run(loop.pipeline.score_start(Environment()))
+        runner.run(loop.run())
+    # `tune` finishes its round, so a search may pass the budget by 3%: the last mark is open.
     marks = [*(max(episodes * n / POINTS, 1) for n in range(POINTS)), math.inf]
-    return [max(m.score for m in state.milestones if m.spent.episodes <= mark) for mark in marks]
+    best = [max(c.fitness for c in state.leaders.history if c.spent.episodes <= m) for m in marks]
+    return SimulationResult(best, list(tracker.intervals), tracker.features)

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rsi_engine.config.spec import FREE_OPERATORS, MODEL_OPERATORS
 from rsi_engine.controllers.dqn import Weights
-from rsi_engine.controllers.features import FEATURES, HISTORY_FEATURES, Experience
+from rsi_engine.controllers.features import FEATURES, HISTORY_FEATURES, FeatureTracker
 from rsi_engine.labs.controller.simulation import SimulationResult
+from rsi_engine.operators.registry import FREE_OPERATORS, OPERATORS
 from rsi_engine.rl.envs import Array
 from rsi_engine.rl.offline_dqn import Lesson, fit
 from rsi_engine.rl.session import Session
@@ -29,31 +29,31 @@ _DESIGNS = [
     ("root of gain", "all", 0.0),
     ("root of gain", "no history", 0.7),
 ]
-_MOST_CHOICES = len(FREE_OPERATORS + MODEL_OPERATORS)
+_MOST_CHOICES = len(OPERATORS)
 
 
 def transitions(played: SimulationResult) -> list[list[float]]:
     """Rows of: the gain, whether the run went on, the choice's features, and the next choices'."""
-    rows, after = [], [*(stint.seen for stint in played.stints[1:]), played.last_seen]
-    names = sorted({*FREE_OPERATORS, *played.last_seen} - {""})
-    for stint, following in zip(played.stints, after, strict=False):
+    rows, after = [], [*(stint.features for stint in played.intervals[1:]), played.last_features]
+    names = sorted({*FREE_OPERATORS, *played.last_features} - {""})
+    for stint, following in zip(played.intervals, after, strict=False):
         padded = itertools.islice(itertools.cycle(names), _MOST_CHOICES)
         offered = [value for name in padded for value in following.get(name, following[""])]
         for name, gain in stint.gains.items():
-            taken = stint.seen.get(name, stint.seen[""])
-            rows.append([gain, float(following is not played.last_seen), *taken, *offered])
+            taken = stint.features.get(name, stint.features[""])
+            rows.append([gain, float(following is not played.last_features), *taken, *offered])
     return rows
 
 
 def stored(path: str) -> SimulationResult:
-    experience = Experience(keeps_stints=True)
+    experience = FeatureTracker(keeps_intervals=True)
 
     async def replay() -> None:
         async with open_reader(RunFolder(Path(path))) as reader:
             await reader.catch_up(experience.tell)
 
     asyncio.run(replay())
-    return SimulationResult([], list(experience.stints), experience.seen)
+    return SimulationResult([], list(experience.intervals), experience.features)
 
 
 def train(session: Session, rows: Iterable[list[float]]) -> list[Weights]:

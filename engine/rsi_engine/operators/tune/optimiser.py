@@ -1,12 +1,10 @@
 """CMA-ES, with a state that fits in an event. This module is the only user of `cmaes`."""
 
-import importlib.util
-import runpy
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from cmaes import CMA
 from numpy.typing import NDArray
 
 from rsi_engine.operators.tune.chain import CMAConfig
@@ -17,27 +15,17 @@ _HASTE, _NOISY_HASTE, _FASTEST_RATE = 8, 3, 0.15
 """With no floor, the covariance learns up to this much faster than usual."""
 
 
-def _plain_cma() -> Any:
-    """Just this class: `import cmaes` also loads scipy.stats, which takes seconds and 80 MB."""
-    package = importlib.util.find_spec("cmaes")
-    assert package and package.origin
-    return runpy.run_path(str(Path(package.origin).with_name("_cma.py")))["CMA"]
-
-
-_CMA = _plain_cma()
-
-
 class Optimiser:
-    def __init__(self, mean: Vector, steps: Vector, style: CMAConfig, seed: int) -> None:
-        self._size, self._style, self._rng = len(mean), style, np.random.default_rng(seed)
+    def __init__(self, mean: Vector, steps: Vector, config: CMAConfig, seed: int) -> None:
+        self._size, self._config, self._rng = len(mean), config, np.random.default_rng(seed)
         if self._size == 1:  # It needs two dimensions; a spare one does no harm.
             mean, steps = np.append(mean, 0.0), np.repeat(steps, 2)
-        wanted = round(style.population * (4 + int(3 * np.log(len(mean)))))
-        population = wanted + -wanted % (2 * style.groups)  # Whole mirrored pairs.
-        cma = self._cma = _CMA(mean, 1.0, cov=np.diag(steps**2), population_size=population)
-        if not style.floor:
+        wanted = round(config.population * (4 + int(3 * np.log(len(mean)))))
+        population = wanted + -wanted % (2 * config.groups)  # Whole mirrored pairs.
+        cma = self._cma = CMA(mean, 1.0, cov=np.diag(steps**2), population_size=population)
+        if not config.floor:
             haste = min(
-                _HASTE if style.seeds == 1 else _NOISY_HASTE,
+                _HASTE if config.seeds == 1 else _NOISY_HASTE,
                 max(1.0, _FASTEST_RATE / (cma._c1 + cma._cmu)),
             )
             cma._c1, cma._cmu = haste * cma._c1, haste * cma._cmu
@@ -52,7 +40,7 @@ class Optimiser:
         cma = self._cma
         axes, lengths = cma._eigen_decomposition()
         draws = self._rng.normal(size=(cma.population_size, cma.dim))
-        if self._style.mirrored:
+        if self._config.mirrored:
             draws[1::2] = -draws[::2]
         self._points = cma.mean + cma._sigma * (draws * lengths) @ axes.T
         return np.asarray(self._points[:, : self._size])
@@ -61,9 +49,11 @@ class Optimiser:
         cma, losses = self._cma, [min(-fitness, 1e300) for fitness in fitnesses]
         cma.tell(list(zip(self._points, losses, strict=True)))
         # Steps in proportion to the mean make both grow without end, where only ratios count.
-        if self._style.floor and (excess := np.sqrt(np.mean(self.mean**2)) / _LARGEST) > 1:
+        if self._config.floor and (excess := np.sqrt(np.mean(self.mean**2)) / _LARGEST) > 1:
             cma._mean, cma._sigma = cma._mean / excess, cma._sigma / excess
-        least = self._style.floor_at(cma._g) * np.linalg.norm(self.mean) / np.sqrt(np.trace(cma._C))
+        least = (
+            self._config.floor_at(cma._g) * np.linalg.norm(self.mean) / np.sqrt(np.trace(cma._C))
+        )
         cma._sigma = max(cma._sigma, float(least))
 
     def covariance(self) -> Vector:
@@ -76,8 +66,8 @@ class Optimiser:
         return np.concatenate(parts).astype("<f8").tobytes()
 
     @classmethod
-    def load(cls, data: bytes, size: int, style: CMAConfig, seed: int) -> Self:
-        optimiser = cls(np.zeros(size), np.ones(size), style, seed)
+    def load(cls, data: bytes, size: int, config: CMAConfig, seed: int) -> Self:
+        optimiser = cls(np.zeros(size), np.ones(size), config, seed)
         cma, numbers = optimiser._cma, np.frombuffer(data, "<f8").copy()
         cma._sigma, cma._g = float(numbers[0]), int(numbers[1])
         cma._mean, cma._pc, cma._p_sigma = numbers[2 : 2 + 3 * cma.dim].reshape(3, -1)

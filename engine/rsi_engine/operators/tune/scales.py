@@ -29,14 +29,14 @@ class Scales:
     """`basis @ point` gives the constants' values. `moments` are as `terms.measure` gives them."""
 
     def __init__(
-        self, terms: dict[int, Term], units: Vector, moments: Vector, style: CMAConfig
+        self, terms: dict[int, Term], units: Vector, moments: Vector, config: CMAConfig
     ) -> None:
-        self._terms, self._units, self._moments, self._style = terms, units, moments, style
+        self._terms, self._units, self._moments, self._config = terms, units, moments, config
         self.basis = np.diag(units)
         for weights, offset in _sums(terms, moments):
-            spreads = _spreads(moments[weights], is_centred=style.centred and offset is not None)
+            spreads = _spreads(moments[weights], is_centred=config.centred and offset is not None)
             self.basis[weights, weights] /= spreads
-            if style.centred and offset is not None:
+            if config.centred and offset is not None:
                 self.basis[offset, weights] = -units[weights] * moments[weights, 0] / spreads
 
     @classmethod
@@ -46,30 +46,33 @@ class Scales:
         constants: Sequence[Constant],
         terms: dict[int, Term],
         moments: Vector,
-        style: CMAConfig,
+        config: CMAConfig,
     ) -> "Scales":
         values = np.array([constant.value for constant in constants])
         units = np.where(values == 0, 1.0, np.abs(values))
         for column in _columns(source, constants):
             units[column] = statistics.pstdev(values[column].tolist()) or units[column]
         for weights, offset in _sums(terms, moments):
-            spreads = _spreads(moments[weights], is_centred=style.centred and offset is not None)
+            spreads = _spreads(moments[weights], is_centred=config.centred and offset is not None)
             size = float(np.linalg.norm(values[weights] * spreads)) or 1.0
             units[weights if offset is None else [*weights, offset]] = size / math.sqrt(
                 len(weights)
             )
-            if offset is not None and not style.centred:
+            if offset is not None and not config.centred:
                 units[offset] *= _SMALL_OFFSET
         is_whole = [constant.is_whole for constant in constants]
         return cls(
-            terms, np.where(is_whole, np.maximum(units, 1 / style.reach), units), moments, style
+            terms,
+            np.where(is_whole, np.maximum(units, 1 / config.step_size), units),
+            moments,
+            config,
         )
 
     def with_news(self, moments: Vector) -> "Scales":
         """As a policy gets better, what it sees changes: a steady pole has small angles."""
         blend = (1 - _NEWS) * self._moments + _NEWS * moments
         return Scales(
-            self._terms, self._units, np.where(np.isnan(blend), self._moments, blend), self._style
+            self._terms, self._units, np.where(np.isnan(blend), self._moments, blend), self._config
         )
 
     def measured(self) -> list[int]:
@@ -87,9 +90,9 @@ class Scales:
         return np.column_stack([self._units, self._moments]).astype("<f8").tobytes()
 
     @classmethod
-    def load(cls, terms: dict[int, Term], data: bytes, style: CMAConfig) -> "Scales":
+    def load(cls, terms: dict[int, Term], data: bytes, config: CMAConfig) -> "Scales":
         table = np.frombuffer(data, "<f8").reshape(-1, 3)
-        return cls(terms, table[:, 0], table[:, 1:], style)
+        return cls(terms, table[:, 0], table[:, 1:], config)
 
 
 def _sums(terms: dict[int, Term], moments: Vector) -> list[tuple[list[int], int | None]]:

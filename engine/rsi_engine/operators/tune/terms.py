@@ -68,7 +68,7 @@ def find_terms(source: Source, constants: Sequence[Constant]) -> dict[int, Term]
 
 
 async def measure(
-    bench: OperatorContext,
+    context: OperatorContext,
     code: str,
     constants: Sequence[Constant],
     terms: dict[int, Term],
@@ -80,7 +80,7 @@ async def measure(
     wraps = [(start, f"_rsi_seen({place}, ") for place, (start, _) in factors.items()]
     wraps += [(end, ")") for _, end in factors.values()]
     played = (
-        bench.try_out([rewrite(code, constants, values, wraps) + _PROBE], [seed], max_steps)
+        context.evaluate([rewrite(code, constants, values, wraps) + _PROBE], [seed], max_steps)
         for values, seed in (trials if factors else ())
     )
     sums = np.zeros((len(constants), 3))

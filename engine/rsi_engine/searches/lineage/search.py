@@ -9,9 +9,10 @@ from msgspec import Meta, Struct
 
 from rsi_engine.config.options import About
 from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import (
     FREE_SHARES,
     Done,
@@ -25,7 +26,6 @@ from rsi_engine.searches.base import (
 )
 from rsi_engine.searches.lineage.ballot import Ballot
 from rsi_engine.searches.lineage.family import Family
-from rsi_engine.tasks.base import TaskSpec
 
 _APPROACH = ("hypothesis", "mechanism", "change", "test")
 _WITH_MODEL = {
@@ -77,7 +77,7 @@ class Lineage(Search[LineageSettings]):
         if self.has_model:
             self._open_ballot("families", ("name", "idea"), settings.families, None)
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         if self._ballots or not self.families:
             return self._plan()
         if self._must_cull:
@@ -170,7 +170,7 @@ class Lineage(Search[LineageSettings]):
         text = f"Culled {len(living) - kept} of {len(living)} programs."
         return events.Decided(kind="cull", text=text, candidates=ids(living[kept:]))
 
-    def tell(self, event: events.Event, state: State) -> None:
+    def tell(self, event: events.Event, state: SearchState) -> None:
         super().tell(event, state)
         if isinstance(event, events.Steered) and isinstance(event.command, commands.Extend):
             self._revive()
@@ -193,7 +193,7 @@ class Lineage(Search[LineageSettings]):
                 del self._batches[batch.family.name]
                 self._must_cull = not self._batches
 
-    def on_decided(self, decision: events.Decided, state: State) -> None:
+    def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         match decision.kind, decision.group:
             case "plan", None:
                 self._ballots.clear()

@@ -1,0 +1,49 @@
+"""Defines the record of a task that a run stores. `rsi_engine.tasks` gives it behaviour."""
+
+from typing import Any
+
+from msgspec import Struct
+
+
+class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Says what to improve. Stored runs and users' prompt templates depend on these names."""
+
+    name: str
+    kind: str
+    """The key of the task's class in `tasks.registry.TASK_KINDS`."""
+    description: str = ""
+    program: str | None = None
+    """The starting program. If None, a generic policy is built from the environment's spaces."""
+    suffix: str = ".py"
+    maximise: bool = True
+    env_id: str = ""
+    env_args: dict[str, Any] = {}
+    allow_non_finite: bool = False
+    holds_out_data: bool = False
+    """Whether held-out seeds select different data, while all other seeds select the same."""
+    has_outside_code: bool = False
+    """Whether the task brings code that is not ours, which may not run unconfined unasked."""
+    cautions: tuple[str, ...] = ()
+    """Warnings that every summary of the run repeats."""
+    notes: tuple[str, ...] = ()
+    """Messages that are shown once, when the run starts."""
+    cascade: tuple[float, ...] | None = None
+    """The scores needed to reach an OpenEvolve evaluator's second and third stages."""
+    metric: str | None = None
+    prefers_rewrites: bool = False
+    max_length: int | None = None
+    descriptors: tuple[str, ...] = ()
+    """The metrics by which the AlphaEvolve search tells kinds of program apart."""
+
+    @property
+    def language(self) -> str:
+        """Names the program's language as a code fence or a syntax highlighter does."""
+        return "python" if self.suffix == ".py" else self.suffix.lstrip(".")
+
+    @property
+    def sign(self) -> int:
+        return 1 if self.maximise else -1
+
+    @property
+    def is_foreign(self) -> bool:  # Only users' prompt templates read this.
+        return self.kind in ("openevolve", "shinka")

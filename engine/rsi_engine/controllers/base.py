@@ -1,0 +1,61 @@
+"""Defines the interface of a controller, which chooses the operator for each proposal."""
+
+import random
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import NamedTuple, Self
+
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.usage import Usage
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError
+
+
+class Choice(NamedTuple):
+    """Names the chosen operator, with the value that the controller gave to each, if it did."""
+
+    operator: str
+    values: dict[str, float]
+
+
+class Controller(ABC):
+    """Chooses operators. Only `choose` has to be written.
+
+    To add a controller, subclass this in a new file and name it in `registry.py`. It may keep
+    state, if it builds that state in `tell` alone.
+    """
+
+    @classmethod
+    def weights_to_store(cls, given: Path | None) -> bytes:
+        """Returns the weights for a new run to keep, given the user's `--controller-weights`."""
+        if given:
+            raise UsageError("--controller-weights needs --controller dqn.")
+        return b""
+
+    @classmethod
+    def for_run(cls, folder: RunFolder) -> Self:
+        return cls()
+
+    @abstractmethod
+    def choose(self, state: SearchState, shares: dict[str, float], rng: random.Random) -> Choice:
+        """Picks a key of `shares`, which holds the weight that the user or the search gave it."""
+
+    def tell(self, event: Event, state: SearchState) -> None:  # noqa: B027
+        """Receives every event of the run, both as it happens and again on a resume."""
+
+
+def choose_highest(values: dict[str, float], rng: random.Random) -> Choice:
+    """Picks the highest value, and breaks a tie at random. Infinity means "try this next"."""
+    highest = max(values.values())
+    return Choice(rng.choice([name for name in values if values[name] == highest]), values)
+
+
+def operator_cost(used: Usage, total: Usage) -> float:
+    """Returns the share of the run's steps plus the share of its tokens that an operator used.
+
+    Every proposal costs at least a tenth of an average one. Skipped proposals use neither steps
+    nor tokens, but they do take the engine's time.
+    """
+    share = used.steps / max(total.steps, 1) + used.tokens / max(total.tokens, 1)
+    return max(share, 0.1 / max(total.asked, 1) * max(used.asked, 1))

@@ -1,0 +1,53 @@
+"""Does the engine's work for a search: opens the sandbox and the models, and runs the loop."""
+
+import os
+import pkgutil
+from typing import Any
+
+from rsi_engine.controllers.registry import CONTROLLERS
+from rsi_engine.core import events
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.evaluation.sandbox import describe_gaps, open_sandbox
+from rsi_engine.evolution.command_handler import CommandHandler
+from rsi_engine.evolution.loop import Loop
+from rsi_engine.evolution.strategy import Strategy
+from rsi_engine.llm.dispatcher import open_dispatcher
+from rsi_engine.llm.prompts import Prompts
+from rsi_engine.llm.providers import unknown_price
+from rsi_engine.storage.database import FORMAT_VERSION
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.storage.writer import EventWriter
+from rsi_engine.tasks.files import read_files
+from rsi_engine.tasks.registry import task_of
+
+
+class SearchRun:
+    """Is the kind of run that `rsi-tui run` starts. `StudyRun` has the same two methods."""
+
+    def __init__(self, folder: RunFolder, started: events.Started) -> None:
+        controller = pkgutil.resolve_name(CONTROLLERS[started.spec.controller]).for_run(folder)
+        self._strategy = Strategy(started, controller)
+
+    def tell(self, event: Event, state: Any) -> None:
+        self._strategy.tell(event, state)
+
+    async def work(self, writer: EventWriter[SearchState], handler: CommandHandler) -> str:
+        """Searches until the run is finished, and returns the reason why it is."""
+        state, folder, task = writer.state, writer.folder, task_of(writer.state.task)
+        files = read_files(folder.task)
+        async with open_sandbox(state.spec, task, files, writer.notice, folder) as sandbox:
+            prompts = Prompts(folder, state, sandbox.environment, sandbox.report, task)
+            async with open_dispatcher(writer, prompts) as llm:
+                writer.log(
+                    events.Opened(pid=os.getpid(), sandbox=sandbox.report, format=FORMAT_VERSION)
+                )
+                for warning in (*describe_gaps(sandbox.report, task), *state.task.cautions):
+                    writer.warn(warning)
+                loop = Loop(writer, self._strategy, sandbox, llm, handler)
+                await loop.pipeline.score_start(sandbox.environment)
+                await writer.commit()
+                reason = await loop.run()
+        if state.cannot_count_dollars:  # Raised only now, so that what was paid for is scored.
+            raise unknown_price(state.usage.unpriced_models)
+        return reason
