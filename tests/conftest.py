@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from rsi_engine.runner import search_run
-from rsi_engine.storage import run_folder
+from rsi_engine.storage import run_index
 from support import inprocess
 from support.cli import stop_engine
 from support.model_server import ModelServer
@@ -45,7 +45,7 @@ def _isolated(tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.endswith("_API_KEY") or name == "NO_COLOR"]:
         monkeypatch.delenv(name)
     yield
-    for folder in run_folder.known_runs():
+    for folder in run_index.known_runs():
         if folder.path.is_relative_to(tmp_path.resolve()):  # Never one of the developer's own.
             stop_engine(folder)
 
