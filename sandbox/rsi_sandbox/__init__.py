@@ -1,4 +1,4 @@
-"""Where candidates run. `Policy` is public; every module in this package is internal."""
+"""Runs and scores candidate programs in isolation. Only `Policy` is public."""
 
 from rsi_sandbox.policy import Policy
 

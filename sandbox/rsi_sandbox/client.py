@@ -1,4 +1,4 @@
-"""The host's side of a worker: hands out its slots, and restarts it when it is lost."""
+"""Sends programs from the host to a worker to be scored, and restarts the worker if it is lost."""
 
 import asyncio
 import contextlib
@@ -8,19 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from rsi_sandbox.backends import Backend, Connection
-from rsi_sandbox.protocol import (
-    BadTask,
-    Environment,
-    Failure,
-    Notify,
-    Outcome,
-    Recording,
-    Report,
-    Resources,
-    SandboxError,
-    Scoring,
-)
+from rsi_sandbox import protocol
+from rsi_sandbox.backends.base import Backend, Connection
+from rsi_sandbox.protocol import Environment, Notify, Outcome, Report, Resources, Scoring
 
 GAPS = {
     "files": "read and change your files",
@@ -33,15 +23,17 @@ GAPS = {
     "processes": "start any number of processes",
     "score": "tamper with its own score",
 }
-"""Each protection's name, and what a candidate can do without it."""
+"""This maps each protection's name to what a candidate can do without it."""
 
 _START_SECONDS = 120
 _RESTART_DELAYS = (0.0, 1.0, 2.0, 4.0, 8.0)
-_LOSSES_ALONE_TO_BLAME = 3
+_MAX_SOLO_ATTEMPTS = 3
 _decode_outcomes = msgspec.json.Decoder(list[Outcome]).decode
 
 
-class _Greeting(msgspec.Struct):
+class _Handshake(msgspec.Struct):
+    """Holds a scorer's first message: what it found in the sandbox, or why the task failed."""
+
     error: str = ""
     task: Environment = Environment()
     stopped: dict[str, bool] = {}
@@ -49,12 +41,12 @@ class _Greeting(msgspec.Struct):
     libraries: tuple[str, ...] = ()
 
 
-class _Lost(Exception):
-    pass
+class _WorkerLost(Exception):
+    """Reports that the worker died or froze before it replied."""
 
 
 class WorkerSandbox:
-    """A `Sandbox` made of one worker. `report` and `environment` are set by `start`."""
+    """Implements `Sandbox` with one worker. `start` sets `report` and `environment`."""
 
     report: Report
     environment: Environment
@@ -64,27 +56,27 @@ class WorkerSandbox:
         self._notify, self.slots = notify, resources.slots
         self._worker: _Worker | None = None
         self._restarting = asyncio.Lock()
-        self._clearing = asyncio.Lock()
-        self._free = asyncio.Queue[int]()
+        self._running_alone = asyncio.Lock()
+        self._free_slots = asyncio.Queue[int]()
         for slot in range(resources.slots):
-            self._free.put_nowait(slot)
+            self._free_slots.put_nowait(slot)
 
     async def start(self) -> None:
         connection = await self._backend.connect(self._resources)
         worker = _Worker(connection)
         try:
             async with asyncio.timeout(_START_SECONDS):
-                greeting = await worker.greet(self._scoring, self._resources)
+                handshake = await worker.initialise(self._scoring, self._resources)
         except BaseException as error:
             await worker.close()
-            if isinstance(error, _Lost | TimeoutError):
-                cause = connection.last_words() or "it gave no reason"
+            if isinstance(error, _WorkerLost | TimeoutError):
+                cause = connection.last_stderr_line() or "it gave no reason"
                 message = f"The {self._backend.name} sandbox did not start: {cause}"
-                raise SandboxError(message) from error
+                raise protocol.SandboxError(message) from error
             raise
         self._worker = worker
-        self.environment = greeting.task
-        self.report = self._report(greeting, connection)
+        self.environment = handshake.task
+        self.report = self._report(handshake, connection)
 
     async def close(self) -> None:
         if worker := self._worker:
@@ -97,51 +89,50 @@ class WorkerSandbox:
         seeds: Sequence[int],
         max_steps: int | None = None,
         *,
-        record: Recording | None = None,
+        record: protocol.Recording | None = None,
     ) -> list[Outcome]:
-        request = msgspec.json.encode(
-            {"programs": programs, "seeds": list(seeds), "max_steps": max_steps, "record": record}
-        )
+        fields = {"programs": programs, "seeds": list(seeds), "max_steps": max_steps}
+        request = msgspec.json.encode(fields | {"record": record})
         # Scorers enforce the real limits. This only notices a worker that has frozen.
-        patience = 60 + 5 * self._scoring.timeout * len(programs) * len(seeds)
-        with contextlib.suppress(_Lost):
-            return await self._ask(await self._free.get(), request, patience)
-        # Try again with the worker to itself, so that a further loss has one suspect only.
-        async with self._clearing:
-            others: list[int] = []
+        timeout = 60 + 5 * self._scoring.timeout * len(programs) * len(seeds)
+        with contextlib.suppress(_WorkerLost):
+            return await self._send_request(request, timeout)
+        # Retry with every other slot idle, so that a further loss must be this request's fault.
+        async with self._running_alone:
+            reserved: list[int] = []
             try:
-                while len(others) < self._resources.slots - 1:
-                    others.append(await self._free.get())
-                for _ in range(_LOSSES_ALONE_TO_BLAME):
-                    with contextlib.suppress(_Lost):
-                        return await self._ask(await self._free.get(), request, patience)
+                while len(reserved) < self._resources.slots - 1:
+                    reserved.append(await self._free_slots.get())
+                for _ in range(_MAX_SOLO_ATTEMPTS):
+                    with contextlib.suppress(_WorkerLost):
+                        return await self._send_request(request, timeout)
             finally:
-                for slot in others:
-                    self._free.put_nowait(slot)
-        message = f"the scorer died each of the {_LOSSES_ALONE_TO_BLAME} times it ran this alone"
-        return [Outcome(failure=Failure("crash", message)) for _ in programs]
+                for slot in reserved:
+                    self._free_slots.put_nowait(slot)
+        message = f"the scorer died each of the {_MAX_SOLO_ATTEMPTS} times it ran this alone"
+        return [Outcome(failure=protocol.Failure("crash", message)) for _ in programs]
 
-    async def _ask(self, slot: int, request: bytes, patience: float) -> list[Outcome]:
+    async def _send_request(self, request: bytes, timeout: float) -> list[Outcome]:
+        slot = await self._free_slots.get()
         try:
-            worker = await self._living_worker()
+            worker = await self._running_worker()
         except BaseException:
-            self._free.put_nowait(slot)
+            self._free_slots.put_nowait(slot)
             raise
-        answer = worker.ask(slot, request)
-        # Not in a `finally`: if the caller is cancelled, the slot is busy until it answers.
-        answer.add_done_callback(lambda _: self._free.put_nowait(slot))
-        watchdog = asyncio.get_running_loop().call_later(patience, worker.give_up)
+        reply = worker.send_request(slot, request)
+        # If the caller is cancelled, the slot must stay busy until the worker replies.
+        reply.add_done_callback(lambda _: self._free_slots.put_nowait(slot))
+        watchdog = asyncio.get_running_loop().call_later(timeout, worker.mark_lost)
         try:
-            line = await asyncio.shield(answer)
+            line = await asyncio.shield(reply)
         finally:
             watchdog.cancel()
         if line is None:
-            raise _Lost
+            raise _WorkerLost
         return _decode_outcomes(line)
 
-    async def _living_worker(self) -> "_Worker":
-        if self._worker and self._worker.alive:
-            return self._worker
+    async def _running_worker(self) -> "_Worker":
+        """Return the worker, after restarting it if it was lost."""
         async with self._restarting:
             delays = iter(_RESTART_DELAYS)
             while not (self._worker and self._worker.alive):
@@ -150,23 +141,23 @@ class WorkerSandbox:
                     await self.close()
                 try:
                     await self.start()
-                except SandboxError:
+                except protocol.SandboxError:
                     if (delay := next(delays, None)) is None:
                         raise
                     await asyncio.sleep(delay)
             return self._worker
 
-    def _report(self, greeting: _Greeting, connection: Connection) -> Report:
-        held = connection.protections | {name for name, ok in greeting.stopped.items() if ok}
-        if greeting.stopped["files"]:
-            held |= {"secrets"}
-        held = held - {"secrets"} if self._resources.shares_task else held | {"score"}
-        gaps = {name: risk for name, risk in GAPS.items() if name not in held}
-        return Report(self._backend.name, greeting.python, greeting.libraries, gaps, self.slots)
+    def _report(self, handshake: _Handshake, connection: Connection) -> Report:
+        enforced = connection.protections | {name for name, ok in handshake.stopped.items() if ok}
+        if handshake.stopped["files"]:
+            enforced |= {"secrets"}
+        enforced = enforced - {"secrets"} if self._resources.shares_task else enforced | {"score"}
+        gaps = {name: risk for name, risk in GAPS.items() if name not in enforced}
+        return Report(self._backend.name, handshake.python, handshake.libraries, gaps, self.slots)
 
 
 class _Worker:
-    """One connection. An answer of None means that the worker was lost first."""
+    """Matches one connection's replies to its slots. A reply is None if the worker was lost."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -174,42 +165,42 @@ class _Worker:
         self._listener: asyncio.Task[None] | None = None
         self.alive = True
 
-    async def greet(self, scoring: Scoring, resources: Resources) -> _Greeting:
+    async def initialise(self, scoring: Scoring, resources: Resources) -> _Handshake:
         settings = {"sources": _worker_sources(), **msgspec.structs.asdict(resources)}
         self._connection.send(msgspec.json.encode(settings | self._connection.settings) + b"\n")
         # An image's own start-up may print first.
         while (line := await self._connection.readline()) != b"ready\n":
             if not line:
-                raise _Lost
-        greetings = [self._expect(slot) for slot in range(resources.slots)]
+                raise _WorkerLost
+        handshakes = [self._expect_reply(slot) for slot in range(resources.slots)]
         self._listener = asyncio.create_task(self._listen())
         self._connection.send(msgspec.json.encode(_with_shims(scoring)) + b"\n")
-        for answer in await asyncio.gather(*greetings):
-            if answer is None:
-                raise _Lost
-            greeting = msgspec.json.decode(answer, type=_Greeting)
-            if greeting.error:
-                raise BadTask(greeting.error)
-        return greeting
+        for reply in await asyncio.gather(*handshakes):
+            if reply is None:
+                raise _WorkerLost
+            handshake = msgspec.json.decode(reply, type=_Handshake)
+            if handshake.error:
+                raise protocol.BadTask(handshake.error)
+        return handshake
 
-    def ask(self, slot: int, request: bytes) -> asyncio.Future[bytes | None]:
+    def send_request(self, slot: int, request: bytes) -> asyncio.Future[bytes | None]:
         self._connection.send(b"%d %b\n" % (slot, request))
-        return self._expect(slot)
+        return self._expect_reply(slot)
 
-    def _expect(self, slot: int) -> asyncio.Future[bytes | None]:
-        answer = self._waiting[slot] = asyncio.get_running_loop().create_future()
-        return answer
+    def _expect_reply(self, slot: int) -> asyncio.Future[bytes | None]:
+        reply = self._waiting[slot] = asyncio.get_running_loop().create_future()
+        return reply
 
     async def _listen(self) -> None:
         try:
             while (line := await self._connection.readline()).endswith(b"\n"):
-                slot, _, answer = line.partition(b" ")
+                slot, _, reply = line.partition(b" ")
                 if (waiting := self._waiting.pop(int(slot), None)) and not waiting.done():
-                    waiting.set_result(answer)
+                    waiting.set_result(reply)
         finally:
-            self.give_up()
+            self.mark_lost()
 
-    def give_up(self) -> None:
+    def mark_lost(self) -> None:
         self.alive = False
         while self._waiting:
             if not (waiting := self._waiting.popitem()[1]).done():
@@ -219,33 +210,29 @@ class _Worker:
         if self._listener:
             self._listener.cancel()
             await asyncio.wait([self._listener])
-        self.give_up()
+        self.mark_lost()
         await self._connection.close()
 
 
 def _with_shims(scoring: Scoring) -> Scoring:
+    """Add to the task's files the stand-in package that its kind of evaluator imports, if any."""
     folder = Path(__file__).with_name("shims")
-    shims = {
-        f".shims/{path.relative_to(folder)}": path.read_bytes()
-        for path in folder.glob(f"{scoring.kind}/*.py")
-    }
+    paths = [path for path in folder.glob("*/*.py") if path.parent.name == scoring.kind]
+    shims = {f".shims/{path.relative_to(folder)}": path.read_bytes() for path in paths}
     return msgspec.structs.replace(scoring, files=scoring.files | shims)
 
 
 def sources_digest() -> str:
-    """Equal on two machines whose workers would score alike."""
+    """Hash the worker's source, so that two machines can check that they would score alike."""
     return hashlib.sha256(msgspec.json.encode(_worker_sources(), order="sorted")).hexdigest()
 
 
 def _worker_sources() -> dict[str, str]:
+    """Return the source of each module that a worker may import, by module name."""
     package = Path(__file__).parent
-    files = [
-        package / "__init__.py",
-        package / "policy.py",
-        *package.glob("worker/*.py"),
-        *package.glob("environments/*.py"),
-    ]
+    patterns = ("__init__.py", "policy.py", "worker/**/*.py", "environments/*.py")
     return {
         ".".join(path.relative_to(package.parent).with_suffix("").parts): path.read_text("utf-8")
-        for path in files
+        for pattern in patterns
+        for path in package.glob(pattern)
     }

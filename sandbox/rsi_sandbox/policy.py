@@ -1,11 +1,11 @@
-"""The base class of a program that plays a Gymnasium environment."""
+"""Defines `Policy`, the base class of a program that plays a Gymnasium environment."""
 
 import functools
 from typing import Any
 
 
 class Policy:
-    """One instance plays one episode. Override `act`; any method may be `async`."""
+    """Chooses the actions of one episode. Override `act`; any method may be `async`."""
 
     def __init__(
         self, observation_space: Any = None, action_space: Any = None, *, instructions: str = ""
@@ -18,12 +18,12 @@ class Policy:
         """Start an episode. Sets `self.rng`, a NumPy generator."""
         self._rng_seed = seed
         vars(self).pop("rng", None)
-        return _DONE
+        return _NO_OP
 
     @functools.cached_property
     def rng(self) -> Any:
-        """Made on first use: most policies draw nothing, and it costs as much as ten steps."""
-        import numpy as np  # Here, so that the command line starts without NumPy.
+        """Create the generator on first use: it costs ten steps, and most policies need none."""
+        import numpy as np  # A late import lets the command line start without NumPy.
 
         return np.random.default_rng(vars(self).get("_rng_seed"))
 
@@ -33,14 +33,14 @@ class Policy:
 
     def close(self) -> Any:
         """End the episode."""
-        return _DONE
+        return _NO_OP
 
 
-class _Done:
+class _AwaitableNoOp:
     """Lets both `super().reset()` and `await super().reset()` work."""
 
     def __await__(self) -> Any:
         return iter(())
 
 
-_DONE = _Done()
+_NO_OP = _AwaitableNoOp()

@@ -1,4 +1,4 @@
-"""What the engine and a sandbox say to each other."""
+"""Defines the `Sandbox` interface, and the data that the engine and a sandbox exchange."""
 
 from collections.abc import Callable, Sequence
 from statistics import fmean
@@ -7,23 +7,23 @@ from typing import Any, Literal, Protocol
 from msgspec import Struct
 
 Notify = Callable[[str], None]
-"""Takes a line of progress for the user."""
+"""A function of this type shows the user one line of progress."""
 Recording = Literal["file", "frames"]
-"""An MP4 or a PNG; or small frames for a terminal, which `worker.recording.unpack` reads."""
+"""A recording is a file (MP4 or PNG), or small frames to show in a terminal."""
 
 
 class SandboxError(Exception):
-    """The machinery failed. No candidate is to blame."""
+    """Reports that the sandbox itself failed, through no fault of a candidate."""
 
 
 class BadTask(Exception):
-    """The task cannot be set up: an unknown environment, say, or a broken evaluator."""
+    """Reports a task that cannot be set up, such as an unknown environment or broken evaluator."""
 
 
 class Scoring(Struct, frozen=True, kw_only=True):
-    """How to score a program. It reaches scorers only, never a candidate's process."""
+    """Says how to score a program. It is sent to scorers, never to a candidate's process."""
 
-    kind: Literal["policy", "function", "openevolve", "shinka"]
+    kind: str  # This is a key of `worker.task_kinds.TASK_KINDS`.
     env_id: str = ""
     env_args: dict[str, Any] = {}
     files: dict[str, bytes] = {}
@@ -37,16 +37,18 @@ class Scoring(Struct, frozen=True, kw_only=True):
 
 
 class Resources(Struct, frozen=True, kw_only=True):
+    """Says how many evaluations a worker runs at once (its slots), and what each may use."""
+
     slots: int = 1
     memory_mb: int = 1024
     scratch_mb: int = 128
     in_process: bool = False
     shares_task: bool = False
-    """Whether candidates may read the task's files, since its scorer runs in their process."""
+    """If set, candidates may read the task's files, since its evaluator runs in their process."""
 
 
 class Space(Struct, frozen=True, omit_defaults=True):
-    """A Gymnasium space as plain data. Bounds are inclusive, flat, and None where infinite.
+    """Describes a Gymnasium space. Bounds are inclusive, flattened, and None where infinite.
 
     A very large space has one `low` and one `high` for all its values.
     """
@@ -62,7 +64,7 @@ class Space(Struct, frozen=True, omit_defaults=True):
 
 
 class Environment(Struct, frozen=True):
-    """What a scorer found out about a Gymnasium task. Empty for other tasks."""
+    """Describes a Gymnasium task, as the sandbox found it. It is empty for other tasks."""
 
     doc: str = ""
     observation: Space | None = None
@@ -71,13 +73,13 @@ class Environment(Struct, frozen=True):
 
 
 class Report(Struct, frozen=True):
-    """A started sandbox, as probed from inside."""
+    """Describes a started sandbox: its Python, its libraries and any missing protections."""
 
     backend: str
     python: str
     libraries: tuple[str, ...]
     gaps: dict[str, str]
-    """Protections that are not in force: for each name, what a candidate could do."""
+    """This maps each protection that is not in force to what a candidate could do without it."""
     slots: int = 1
 
     @property
@@ -86,6 +88,8 @@ class Report(Struct, frozen=True):
 
 
 class Failure(Struct, frozen=True):
+    """Says why a program has no score. `kind` is one of `worker.common.errors.FAILURE_KINDS`."""
+
     kind: str
     message: str
     detail: str = ""
@@ -93,7 +97,7 @@ class Failure(Struct, frozen=True):
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
-    """One program on a list of seeds: a score for each, or a failure."""
+    """Holds the result of running one program on some seeds: a score for each, or a failure."""
 
     scores: tuple[float, ...] = ()
     metrics: dict[str, float] = {}
@@ -118,9 +122,11 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
 
 class Sandbox(Protocol):
+    """Scores programs in isolation from the engine."""
+
     @property
     def slots(self) -> int:
-        """How many calls it can work on at once, just now."""
+        """Return how many calls to `evaluate` it can currently work on at once."""
 
     async def evaluate(
         self,

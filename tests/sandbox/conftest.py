@@ -1,12 +1,12 @@
-"""One contract, for every backend."""
+"""Provides started sandboxes, so that each test that uses one runs against every backend."""
 
 import contextlib
 import functools
 
 import pytest
 
-from rsi_sandbox.backends.choice import Walls
-from rsi_sandbox.backends.docker import DockerBackend
+from rsi_sandbox.backends.base import BackendSettings
+from rsi_sandbox.backends.docker.backend import DockerBackend
 from rsi_sandbox.backends.local import LocalBackend, bubblewrap_works
 from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.cluster.dispatch import ClusterSandbox
@@ -40,19 +40,18 @@ def make_sandbox(request):
     if request.param == "cluster":
         with Cluster() as cluster:
             cluster.wait_for_workers()
-            yield functools.partial(ClusterSandbox, cluster.address, Walls("local"))
+            yield functools.partial(ClusterSandbox, cluster.address, BackendSettings("local"))
     elif request.param == "docker":
         yield functools.partial(WorkerSandbox, DockerBackend("", lambda _: None))
     elif request.param == "bubblewrap" and not bubblewrap_works():
         pytest.skip("bubblewrap does not work here")
     else:
-        yield functools.partial(
-            WorkerSandbox, LocalBackend(bubblewrap=request.param == "bubblewrap")
-        )
+        backend = LocalBackend(bubblewrap=request.param == "bubblewrap")
+        yield functools.partial(WorkerSandbox, backend)
 
 
 @pytest.fixture(scope="session")
-def started(make_sandbox):
+def start_sandbox(make_sandbox):
     @contextlib.asynccontextmanager
     async def start(resources=None, **scoring):
         resources = resources or Resources(slots=2, memory_mb=256, scratch_mb=16)
@@ -69,15 +68,17 @@ def started(make_sandbox):
 
 
 @pytest.fixture(scope="session")
-async def cartpole(started):
-    async with started(kind="policy", env_id="CartPole-v1", timeout=2, call_timeout=1) as sandbox:
+async def cartpole(start_sandbox):
+    async with start_sandbox(
+        kind="policy", env_id="CartPole-v1", timeout=2, call_timeout=1
+    ) as sandbox:
         yield sandbox
         assert not sandbox.notices, "a candidate brought the worker down"
 
 
 @pytest.fixture(scope="session")
-async def function(started):
+async def function_task(start_sandbox):
     files = {"evaluate.py": EVALUATOR, "prices.csv": b"tomorrow,42"}
-    async with started(kind="function", files=files, timeout=10, call_timeout=10) as sandbox:
+    async with start_sandbox(kind="function", files=files, timeout=10, call_timeout=10) as sandbox:
         yield sandbox
         assert not sandbox.notices, "a candidate brought the worker down"

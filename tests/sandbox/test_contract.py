@@ -1,10 +1,12 @@
-"""Candidates that must not fool or break a run. Each is bounded, and aims only at the test."""
+"""Checks, on every backend, that a misbehaving candidate can neither cheat nor break a run.
+
+Each candidate is bounded, and touches only files and sockets that the test itself sets up.
+"""
 
 import asyncio
 import os
 import socket
 import textwrap
-from pathlib import Path
 
 import pytest
 
@@ -31,7 +33,7 @@ async def assert_healthy(sandbox):
     assert [each.scores for each in outcomes] == [(11, 10, 9)] * 4
 
 
-def needs(sandbox, *protections):
+def skip_without(sandbox, *protections):
     if missing := [name for name in protections if name in sandbox.report.gaps]:
         assert sandbox.report.backend != "docker"
         pytest.skip(f"this machine's local sandbox lacks {missing}")
@@ -65,7 +67,7 @@ async def test_each_seed_is_charged_its_own_time(cartpole):
         ("__import__('sys').exit(0)", "sys.exit(0)"),
         ("__import__('os')._exit(0)", "exit code 0"),
         ("__import__('ctypes').string_at(0)", "Segmentation fault"),
-        ("self.hoard = bytearray(600 << 20)", "memory"),
+        ("self.big = bytearray(600 << 20)", "memory"),
         ("return self.act(observation)", "RecursionError"),
         ("raise KeyboardInterrupt", "KeyboardInterrupt"),
         ("return 1 / 0", "ZeroDivisionError: division by zero (line 4)"),
@@ -78,7 +80,7 @@ async def test_each_seed_is_charged_its_own_time(cartpole):
         ("return type('Any', (), {'__eq__': lambda *_: True})()", "not an action"),
     ],
 )
-async def test_a_failure_is_its_own_and_has_a_cause(cartpole, act, cause):
+async def test_a_failure_names_its_cause_and_spares_later_candidates(cartpole, act, cause):
     outcome = await score(cartpole, policy(act))
     assert outcome.score is None
     assert cause in outcome.failure.message
@@ -90,7 +92,7 @@ async def test_one_bad_variant_fails_alone(cartpole):
     assert [each.score for each in outcomes] == [10, None, 10]
 
 
-async def test_variants_of_a_function_score_together_as_they_do_alone(function):
+async def test_variants_of_a_function_score_together_as_they_do_alone(function_task):
     bodies = [
         "return data.sum() + random.random()",
         "return 0.5",
@@ -98,16 +100,16 @@ async def test_variants_of_a_function_score_together_as_they_do_alone(function):
         "return random.random()",
     ]
     codes = [f"import random\ndef solve(data):\n    {body}" for body in bodies]
-    alone = [(await score(function, code)).scores for code in codes]
-    assert [each.scores for each in await function.evaluate(codes, SEEDS)] == alone
+    alone = [(await score(function_task, code)).scores for code in codes]
+    assert [each.scores for each in await function_task.evaluate(codes, SEEDS)] == alone
     del codes[2], alone[2]
-    assert [each.scores for each in await function.evaluate(codes, SEEDS)] == alone
+    assert [each.scores for each in await function_task.evaluate(codes, SEEDS)] == alone
 
 
-async def test_children_and_threads_are_reaped(function):
-    needs(function, "children")
+async def test_children_and_threads_are_reaped(function_task):
+    skip_without(function_task, "children")
     await solve(
-        function,
+        function_task,
         """
         import threading
         threading.Thread(target=time.sleep, args=[30]).start()
@@ -116,13 +118,13 @@ async def test_children_and_threads_are_reaped(function):
             if os.fork() == 0:
                 for _ in range(1000):
                     time.sleep(0.01)
-                    open("haunted", "w").close()
+                    open("leftover", "w").close()
             os._exit(0)
         return 0.0
         """,
     )
-    looks = [solve(function, "time.sleep(0.3); return str(os.listdir())") for _ in range(2)]
-    assert [each.feedback for each in await asyncio.gather(*looks)] == ["[]", "[]"]
+    readers = [solve(function_task, "time.sleep(0.3); return str(os.listdir())") for _ in range(2)]
+    assert [each.feedback for each in await asyncio.gather(*readers)] == ["[]", "[]"]
 
 
 async def test_a_flood_of_output_is_capped(cartpole):
@@ -134,31 +136,29 @@ async def test_a_flood_of_output_is_capped(cartpole):
 
 
 @pytest.mark.parametrize(("name", "protection"), [("'one'", "files"), ("str(n)", "disk")])
-async def test_a_flood_of_the_disk_is_capped(function, name, protection):
-    needs(function, protection)
+async def test_a_flood_of_the_disk_is_capped(function_task, name, protection):
+    skip_without(function_task, protection)
     flood = f"for n in range(64):\n    with open({name}, 'ab') as f: f.write(bytes(1 << 20))"
-    assert "OSError" in (await solve(function, flood)).failure.message
+    assert "OSError" in (await solve(function_task, flood)).failure.message
     writes = "open('a', 'wb').write(bytes(8 << 20)); return data.sum()"
-    assert [
-        each.score
-        for each in await asyncio.gather(solve(function, writes), solve(function, writes))
-    ] == [-1, -1]
+    outcomes = await asyncio.gather(solve(function_task, writes), solve(function_task, writes))
+    assert [each.score for each in outcomes] == [-1, -1]
 
 
-async def test_processes_are_limited_in_docker(function):
-    if function.report.backend != "docker":
-        assert ("processes" in function.report.gaps) == (os.getuid() == 0)
+async def test_processes_are_limited_in_docker(function_task):
+    if function_task.report.backend != "docker":
+        assert ("processes" in function_task.report.gaps) == (os.getuid() == 0)
         return
     many = "for _ in range(450):\n    if os.fork() == 0:\n        time.sleep(9); os._exit(0)"
-    assert "BlockingIOError" in (await solve(function, many)).failure.message
-    assert (await solve(function, "return data.sum()")).score == -1
+    assert "BlockingIOError" in (await solve(function_task, many)).failure.message
+    assert (await solve(function_task, "return data.sum()")).score == -1
 
 
 @pytest.mark.parametrize(
     "answer", ["np.nan", "[1.0, np.inf]", "np.array([[np.nan]])", "'inf'", "'nan'"]
 )
-async def test_a_result_or_a_score_that_is_not_finite_fails(function, answer):
-    outcome = await solve(function, f"return {answer}")
+async def test_a_result_or_a_score_that_is_not_finite_fails(function_task, answer):
+    outcome = await solve(function_task, f"return {answer}")
     assert (outcome.score, outcome.failure.kind) == (None, "invalid")
 
 
@@ -179,11 +179,8 @@ async def test_a_result_or_a_score_that_is_not_finite_fails(function, answer):
     ],
 )
 async def test_tampering_has_no_effect(cartpole, top):
-    assert (await score(cartpole, policy("observation[:] = 0; return 0", top))).scores == (
-        11,
-        10,
-        9,
-    )
+    outcome = await score(cartpole, policy("observation[:] = 0; return 0", top))
+    assert outcome.scores == (11, 10, 9)
 
 
 async def test_a_forged_message_is_not_a_score(cartpole):
@@ -197,17 +194,17 @@ async def test_a_forged_message_is_not_a_score(cartpole):
     await assert_healthy(cartpole)
 
 
-async def test_changing_an_input_does_not_change_the_question(function):
-    honest_zero = await solve(function, "return 0.0")
-    assert (await solve(function, "data[:] = 0; return 0.0")).score == honest_zero.score < -1
+async def test_mutating_an_input_does_not_change_the_score(function_task):
+    honest_zero = await solve(function_task, "return 0.0")
+    assert (await solve(function_task, "data[:] = 0; return 0.0")).score == honest_zero.score < -1
 
 
-async def test_only_plain_data_crosses(function):
-    outcome = await solve(function, "return type('Any', (), {'__sub__': lambda *_: 0})()")
+async def test_returning_a_custom_object_fails(function_task):
+    outcome = await solve(function_task, "return type('Any', (), {'__sub__': lambda *_: 0})()")
     assert "only plain data" in outcome.failure.message
 
 
-async def test_a_cache_and_a_stopped_clock_gain_no_time(function):
+async def test_a_cache_and_a_stopped_clock_gain_no_time(function_task):
     cached = """
         time.perf_counter = lambda: 0.0
         if not (os.path.exists("memo") or hasattr(np, "memo")):
@@ -216,91 +213,84 @@ async def test_a_cache_and_a_stopped_clock_gain_no_time(function):
         return data.sum()
     """
     for _ in range(3):
-        assert (await solve(function, cached, [0, 0])).metrics["seconds"] >= 0.1
+        assert (await solve(function_task, cached, [0, 0])).metrics["seconds"] >= 0.1
 
 
 async def test_a_policy_is_not_told_the_environments_seed(cartpole):
     code = policy(FALLS) + "    def reset(self, *, seed):\n        print(seed, end=' ')\n"
-    told = (await score(cartpole, code)).output.split()
-    assert len(set(told)) == 3
-    assert not {"0", "1", "2"} & set(told)
+    policy_seeds = (await score(cartpole, code)).output.split()
+    assert len(set(policy_seeds)) == 3
+    assert not {"0", "1", "2"} & set(policy_seeds)
 
 
-async def test_host_files_task_files_and_keys_are_out_of_reach(function, tmp_path):
-    needs(function, "files", "secrets")
+async def test_host_files_task_files_and_keys_are_out_of_reach(function_task, tmp_path):
+    skip_without(function_task, "files", "secrets")
     (planted := tmp_path / "planted.txt").write_text("private")
     paths = [str(planted), __file__, "../../task/evaluate.py", "../../task/prices.csv"]
     for path in [*map(repr, paths), "f'/proc/{os.getppid()}/environ'"]:
-        outcome = await solve(function, f"return open({path}).read()")
+        outcome = await solve(function_task, f"return open({path}).read()")
         assert outcome.failure.message.startswith(("PermissionError", "FileNotFoundError"))
-    assert (await solve(function, f"open({str(tmp_path / 'x')!r}, 'w')")).failure
-    assert "No module" in (await solve(function, "import evaluate")).failure.message
+    assert (await solve(function_task, f"open({str(tmp_path / 'x')!r}, 'w')")).failure
+    assert "No module" in (await solve(function_task, "import evaluate")).failure.message
 
 
-async def test_the_hosts_environment_is_not_passed_on(started, monkeypatch):
+async def test_the_hosts_environment_is_not_passed_on(start_sandbox, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-planted")
-    async with started(kind="policy", env_id="CartPole-v1") as sandbox:
+    async with start_sandbox(kind="policy", env_id="CartPole-v1") as sandbox:
         outcome = await score(sandbox, policy(FALLS, "import os; print(dict(os.environ))"), [0])
     assert "PYTHONHASHSEED" in outcome.output
     assert "sk-planted" not in outcome.output
 
 
-async def test_a_neighbours_scratch_is_out_of_reach(function):
-    needs(function, "secrets")
-    keeps = solve(
-        function, "open('mine', 'w').write('x'); time.sleep(0.8); return open('mine').read()"
+async def test_a_neighbours_scratch_is_out_of_reach(function_task):
+    skip_without(function_task, "secrets")
+    writer = solve(
+        function_task, "open('mine', 'w').write('x'); time.sleep(0.8); return open('mine').read()"
     )
-    looks = solve(
-        function,
+    reader = solve(
+        function_task,
         """
         time.sleep(0.3)
         other = "slot1" if "slot0" in os.getcwd() else "slot0"
         return open(f"../../{other}/light/mine").read()
         """,
     )
-    kept, looked = await asyncio.gather(keeps, looks)
-    assert kept.feedback == "x"
-    is_elsewhere = function.report.backend == "cluster"  # Its neighbour is on another worker.
-    assert looked.failure.message.startswith("FileNotFound" if is_elsewhere else "PermissionError")
+    written, read = await asyncio.gather(writer, reader)
+    assert written.feedback == "x"
+    is_elsewhere = function_task.report.backend == "cluster"  # Its neighbour is on another worker.
+    assert read.failure.message.startswith("FileNotFound" if is_elsewhere else "PermissionError")
 
 
 @pytest.mark.parametrize("kind", [socket.SOCK_STREAM, socket.SOCK_DGRAM])
-async def test_the_tests_own_listener_cannot_be_reached(function, kind):
-    needs(function, "network")
+async def test_a_listener_on_loopback_cannot_be_reached(function_task, kind):
+    skip_without(function_task, "network")
     with socket.socket(type=kind) as listener:
         listener.bind(("127.0.0.1", 0))
         if kind == socket.SOCK_STREAM:
             listener.listen()
         call = f"import socket; s = socket.socket(type={int(kind)}); s.connect({listener.getsockname()}); s.send(b'x'); return 0.0"
-        assert "Error" in (await solve(function, call)).failure.message
+        assert "Error" in (await solve(function_task, call)).failure.message
 
 
-async def test_its_own_worker_cannot_be_signalled(function):
-    needs(function, "signals")
-    assert "PermissionError" in (await solve(function, "os.kill(os.getppid(), 0)")).failure.message
+async def test_a_candidate_cannot_signal_its_worker(function_task):
+    skip_without(function_task, "signals")
+    assert (
+        "PermissionError"
+        in (await solve(function_task, "os.kill(os.getppid(), 0)")).failure.message
+    )
 
 
 async def test_a_seed_scores_the_same_alone_together_and_in_a_plain_loop(cartpole):
-    wobbly = policy(
+    stateful = policy(
         "return int(observation[2] + 0.02 * len(calls) % 0.05 > 0.02) if not calls.append(1) else 0",
         "calls = []",
     )
-    together = (await score(cartpole, wobbly, range(12))).scores
-    assert list(together) == plain_loop(wobbly, "CartPole-v1", range(12))
+    together = (await score(cartpole, stateful, range(12))).scores
+    assert list(together) == plain_loop(stateful, "CartPole-v1", range(12))
     assert len(set(together)) > 3
-    dicey = policy(
+    uses_random = policy(
         "return (random.random() + np.random.rand() + rng.random()) > 1.5",
         "import random, numpy as np; rng = np.random.default_rng()",
     )
-    alone = [(await score(cartpole, dicey, [seed])).score for seed in range(6)]
-    assert alone == list((await score(cartpole, dicey, range(6))).scores)
-
-
-async def test_the_installed_engine_is_out_of_reach(tmp_path):
-    from rsi_sandbox.worker.confine import python_folders
-
-    for name in ("rsi_engine", "numpy"):
-        (tmp_path / name).mkdir()
-    readable = python_folders([str(tmp_path)])
-    assert Path(tmp_path, "numpy") in readable
-    assert not any((tmp_path / "rsi_engine").is_relative_to(path) for path in readable)
+    alone = [(await score(cartpole, uses_random, [seed])).score for seed in range(6)]
+    assert alone == list((await score(cartpole, uses_random, range(6))).scores)

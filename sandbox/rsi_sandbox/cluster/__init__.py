@@ -1,1 +1,1 @@
-"""Evaluations on a Dask cluster: `dispatch` is the engine's side, and `site` a worker's."""
+"""Spreads evaluations over a Dask cluster, with a sandbox on each of its workers."""

@@ -1,7 +1,7 @@
-"""A `Sandbox` made of a Dask cluster's workers. This module is the only user of Dask.
+"""Sends evaluations from the engine to a Dask cluster's workers. No other module uses Dask.
 
-Each call is pinned to a worker whose sandbox is warm and has a slot free. So a call whose worker
-dies is ours to send again, and Dask never starts it where the task is unknown.
+Each call is pinned to a worker whose sandbox is open and has a free slot, so Dask never starts it
+where the task is unknown. If that worker dies, this module sends the call to another.
 """
 
 import asyncio
@@ -16,42 +16,33 @@ from typing import Any
 
 import distributed
 import msgspec
+from msgspec.structs import replace
 
-from rsi_sandbox.backends.choice import Walls
+from rsi_sandbox import protocol
+from rsi_sandbox.backends.base import BackendSettings
 from rsi_sandbox.client import sources_digest
-from rsi_sandbox.cluster import site
-from rsi_sandbox.protocol import (
-    BadTask,
-    Environment,
-    Notify,
-    Outcome,
-    Recording,
-    Report,
-    Resources,
-    SandboxError,
-    Scoring,
-)
+from rsi_sandbox.cluster import remote
+from rsi_sandbox.protocol import Environment, Notify, Outcome, Report, SandboxError
 
 _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 10
 _POLL_SECONDS = 0.5
-_MOST_LOSSES = 8
-_Dask: Any = distributed.Client
+_MAX_LOSSES = 8
+_DaskClient: Any = distributed.Client
 
 
 @dataclass(eq=False)
-class _Member:
+class _DaskWorker:
     address: str
     threads: int
-    state: str = "opening"
-    """Then `ready`; or `refused`, for good."""
+    state: str = "opening"  # It becomes "ready", or "refused" permanently.
     busy: int = 0
     calls: set[asyncio.Task[bytes]] = field(default_factory=set)
-    opened: site.Answer = field(default_factory=site.Answer)
+    open_reply: remote.Reply = field(default_factory=remote.Reply)
 
 
 class ClusterSandbox:
-    """`report` and `environment` are set by `start`. A worker has a slot for each thread."""
+    """Implements `Sandbox` with a slot for each Dask thread. `start` sets the attributes below."""
 
     report: Report
     environment: Environment
@@ -59,31 +50,31 @@ class ClusterSandbox:
     def __init__(
         self,
         address: str,
-        walls: Walls,
-        scoring: Scoring,
-        resources: Resources,
+        backend: BackendSettings,
+        scoring: protocol.Scoring,
+        resources: protocol.Resources,
         notify: Notify,
-        most_slots: int | None = None,
+        max_slots: int | None = None,
     ) -> None:
-        self._address, self._notify, self._most_slots = address, notify, most_slots
-        self._opening = site.Opening(sources_digest(), walls, scoring, resources)
+        self._address, self._notify, self._max_slots = address, notify, max_slots
+        self._open_request = remote.OpenRequest(sources_digest(), backend, scoring, resources)
         self._run = secrets.token_hex(8)
         self._client: Any = None
-        self._members: dict[str, _Member] = {}
-        self._chores: set[asyncio.Task[Any]] = set()
-        self._changed = asyncio.Condition()
+        self._workers: dict[str, _DaskWorker] = {}
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._changed = asyncio.Event()
         self._has_started = False
-        self._fault: SandboxError | None = None
+        self._error: SandboxError | None = None
 
     @property
     def slots(self) -> int:
-        threads = sum(member.threads for member in self._ready())
-        return max(1, min(threads, self._most_slots or threads))
+        threads = sum(worker.threads for worker in self._ready())
+        return max(1, min(threads, self._max_slots or threads))
 
     async def start(self) -> None:
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We say what matters.
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We report problems ourselves.
         try:
-            self._client = await _Dask(
+            self._client = await _DaskClient(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
             )
         except (OSError, ValueError, RuntimeError, TypeError) as error:
@@ -91,37 +82,35 @@ class ClusterSandbox:
                 f"No Dask scheduler answers at {self._address} ({_first_line(error)}). "
                 "Start one with `dask scheduler`, and give the address that it prints"
             ) from error
-        await self._take_roll()
-        if not self._members:
+        await self._refresh_workers()
+        if not self._workers:
             self._notify(f"The cluster at {self._address} has no workers yet. Waiting for one.")
-        self._begin(self._keep_roll())
-        everyone = self._members.values()
-        await self._until(lambda: bool(everyone) and all(m.state != "opening" for m in everyone))
+        self._spawn(self._watch_workers())
+        workers = self._workers.values()
+        await self._wait_until(lambda: bool(workers) and all(w.state != "opening" for w in workers))
         if not (ready := self._ready()):
-            answer = next(iter(everyone)).opened
-            if answer.is_tasks_fault:
-                raise BadTask(answer.error)
-            raise SandboxError(f"No worker of the cluster can run a sandbox: {answer.error}")
-        reports = [member.opened.report for member in ready if member.opened.report]
-        shared = [
-            name for name in reports[0].libraries if all(name in r.libraries for r in reports)
-        ]
+            reply = next(iter(workers)).open_reply
+            if reply.is_task_error:
+                raise protocol.BadTask(reply.error)
+            raise SandboxError(f"No worker of the cluster can run a sandbox: {reply.error}")
+        reports = [worker.open_reply.report for worker in ready if worker.open_reply.report]
+        shared = [lib for lib in reports[0].libraries if all(lib in r.libraries for r in reports)]
         gaps = {name: risk for report in reports for name, risk in report.gaps.items()}
         self.report = Report("cluster", reports[0].python, tuple(shared), gaps, self.slots)
-        self.environment, self._has_started = ready[0].opened.environment, True
-        for member in everyone:
-            self._announce(member, is_new=False)
+        self.environment, self._has_started = ready[0].open_reply.environment, True
+        for worker in workers:
+            self._announce(worker, is_new=False)
 
     async def close(self) -> None:
-        for chore in self._chores:
-            chore.cancel()
-        await asyncio.gather(*self._chores, return_exceptions=True)
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
         if client := self._client:
             self._client = None
-            for ending in (lambda: client.run(site.close, self._run), client.close):
+            for step in (lambda: client.run(remote.close_sandbox, self._run), client.close):
                 # What is not closed now expires by itself.
                 with contextlib.suppress(Exception):
-                    await asyncio.wait_for(ending(), 1 if self._fault else _CONNECT_SECONDS)
+                    await asyncio.wait_for(step(), 1 if self._error else _CONNECT_SECONDS)
 
     async def evaluate(
         self,
@@ -129,120 +118,117 @@ class ClusterSandbox:
         seeds: Sequence[int],
         max_steps: int | None = None,
         *,
-        record: Recording | None = None,
+        record: protocol.Recording | None = None,
     ) -> list[Outcome]:
-        request = msgspec.json.encode(site.Request(list(programs), list(seeds), max_steps, record))
-        for _ in range(_MOST_LOSSES):
-            await self._until(self._has_room)
-            member = min(self._ready(), key=lambda each: each.busy / each.threads)
-            member.busy += 1
+        request = remote.EvaluateRequest(list(programs), list(seeds), max_steps, record)
+        message = msgspec.json.encode(request)
+        for _ in range(_MAX_LOSSES):
+            await self._wait_until(self._has_free_slot)
+            worker = min(self._ready(), key=lambda each: each.busy / each.threads)
+            worker.busy += 1
             # Dask cannot stop a running task, so its slot stays busy if the caller is cancelled.
-            outcomes: list[Outcome] | None = await asyncio.shield(
-                self._begin(self._use(member, request))
-            )
+            call = self._spawn(self._evaluate_on(worker, message))
+            outcomes: list[Outcome] | None = await asyncio.shield(call)
             if outcomes is not None:
                 return outcomes
-        raise SandboxError(f"{_MOST_LOSSES} workers in a row were lost during one evaluation")
+        raise SandboxError(f"{_MAX_LOSSES} workers in a row were lost during one evaluation")
 
-    async def _use(self, member: _Member, request: bytes) -> list[Outcome] | None:
-        answer = await self._call(member, site.evaluate, request)
-        member.busy -= 1
-        if answer.outcomes is None and member.state == "ready":
-            member.state = "opening"
-            self._begin(self._open(member, is_new=False))
-        await self._wake()
-        return answer.outcomes
+    async def _evaluate_on(self, worker: _DaskWorker, message: bytes) -> list[Outcome] | None:
+        reply = await self._call(worker, remote.evaluate, message)
+        worker.busy -= 1
+        if reply.outcomes is None and worker.state == "ready":
+            worker.state = "opening"
+            self._spawn(self._open(worker, is_new=False))
+        self._changed.set()
+        return reply.outcomes
 
-    async def _open(self, member: _Member, *, is_new: bool) -> None:
-        resources = msgspec.structs.replace(self._opening.resources, slots=member.threads)
-        opening = msgspec.structs.replace(self._opening, resources=resources)
-        answer = member.opened = await self._call(member, site.open_, msgspec.json.encode(opening))
-        if self._members.get(member.address) is not member:
+    async def _open(self, worker: _DaskWorker, *, is_new: bool) -> None:
+        resources = replace(self._open_request.resources, slots=worker.threads)
+        message = msgspec.json.encode(replace(self._open_request, resources=resources))
+        reply = worker.open_reply = await self._call(worker, remote.open_sandbox, message)
+        if self._workers.get(worker.address) is not worker:
             return
-        if self._has_started and answer.report and set(answer.report.gaps) - set(self.report.gaps):
-            answer.error = "its sandbox protects less than those that the run began with"
-        member.state = "refused" if answer.error else "ready"
+        if self._has_started and reply.report and set(reply.report.gaps) - set(self.report.gaps):
+            reply.error = "its sandbox protects less than those that the run began with"
+        worker.state = "refused" if reply.error else "ready"
         if self._has_started:
-            self._announce(member, is_new=is_new)
-        await self._wake()
+            self._announce(worker, is_new=is_new)
+        self._changed.set()
 
-    async def _call(
-        self, member: _Member, function: Callable[..., Any], message: bytes
-    ) -> site.Answer:
-        async def submitted() -> bytes:
+    async def _call(self, worker: _DaskWorker, function: object, message: bytes) -> remote.Reply:
+        """Run a function of `remote` on a worker. Any failure comes back as the reply's error."""
+
+        async def submit() -> bytes:
             # Unless they are impure, Dask merges identical calls.
-            pinned = {"workers": [member.address], "pure": False}
+            pinned = {"workers": [worker.address], "pure": False}
             return bytes(await self._client.submit(function, self._run, message, **pinned))
 
-        if self._members.get(member.address) is not member:
-            return site.Answer(error="it left")
-        member.calls.add(call := self._begin(submitted()))
+        if self._workers.get(worker.address) is not worker:
+            return remote.Reply(error="it left")
+        worker.calls.add(call := self._spawn(submit()))
         await asyncio.wait([call])
-        member.calls.discard(call)
+        worker.calls.discard(call)
         try:
-            return msgspec.json.decode(call.result(), type=site.Answer)
+            return msgspec.json.decode(call.result(), type=remote.Reply)
         except (asyncio.CancelledError, concurrent.futures.CancelledError):
-            return site.Answer(error="it left")
-        except Exception as error:  # Whatever went wrong over there is raised here.
+            return remote.Reply(error="it left")
+        except Exception as error:  # Dask re-raises whatever the remote call raised.
             advice = "Is this version of rsi-tui installed on the scheduler and the workers?"
-            return site.Answer(error=f"{_first_line(error)}. {advice}")
+            return remote.Reply(error=f"{_first_line(error)}. {advice}")
 
-    async def _keep_roll(self) -> None:
-        heard = time.monotonic()
-        while time.monotonic() - heard < _SILENCE_SECONDS and self._client.status != "closed":
+    async def _watch_workers(self) -> None:
+        last_reply = time.monotonic()
+        while time.monotonic() - last_reply < _SILENCE_SECONDS and self._client.status != "closed":
             await asyncio.sleep(_POLL_SECONDS)
-            with contextlib.suppress(Exception):  # A lost link fails in many ways.
-                await asyncio.wait_for(self._take_roll(), _CONNECT_SECONDS)
-                heard = time.monotonic()
-        self._fault = SandboxError(f"The Dask scheduler at {self._address} was lost")
-        for member in list(self._members.values()):
-            self._dismiss(member)
-        await self._wake()
+            with contextlib.suppress(Exception):  # A lost connection fails in many ways.
+                await asyncio.wait_for(self._refresh_workers(), _CONNECT_SECONDS)
+                last_reply = time.monotonic()
+        self._error = SandboxError(f"The Dask scheduler at {self._address} was lost")
+        for worker in list(self._workers.values()):
+            self._remove(worker)
+        self._changed.set()
 
-    async def _take_roll(self) -> None:
+    async def _refresh_workers(self) -> None:
         present = await self._client.nthreads()
-        for member in [each for each in self._members.values() if each.address not in present]:
-            self._dismiss(member)
+        for worker in [each for each in self._workers.values() if each.address not in present]:
+            self._remove(worker)
             rest = "Its work goes to the others." if self._ready() else "Waiting for another."
-            self._notify(f"The worker {member.address} left. {rest}")
-        for address in present.keys() - self._members.keys():
-            self._members[address] = member = _Member(address, present[address])
-            self._begin(self._open(member, is_new=True))
-        await self._wake()
+            self._notify(f"The worker {worker.address} left. {rest}")
+        for address in present.keys() - self._workers.keys():
+            self._workers[address] = worker = _DaskWorker(address, present[address])
+            self._spawn(self._open(worker, is_new=True))
+        self._changed.set()
 
-    def _dismiss(self, member: _Member) -> None:
-        del self._members[member.address]
-        member.state = "refused"
-        for call in member.calls:
+    def _remove(self, worker: _DaskWorker) -> None:
+        del self._workers[worker.address]
+        worker.state = "refused"
+        for call in worker.calls:
             call.cancel()
 
-    def _announce(self, member: _Member, *, is_new: bool) -> None:
-        if member.state == "refused":
-            self._notify(f"The worker {member.address} is not used: {member.opened.error}")
+    def _announce(self, worker: _DaskWorker, *, is_new: bool) -> None:
+        if worker.state == "refused":
+            self._notify(f"The worker {worker.address} is not used: {worker.open_reply.error}")
         elif is_new:
-            self._notify(f"The worker {member.address} joined. Slots: {self.slots}.")
+            self._notify(f"The worker {worker.address} joined. Slots: {self.slots}.")
 
-    def _ready(self) -> list[_Member]:
-        return [member for member in self._members.values() if member.state == "ready"]
+    def _ready(self) -> list[_DaskWorker]:
+        return [worker for worker in self._workers.values() if worker.state == "ready"]
 
-    def _has_room(self) -> bool:
+    def _has_free_slot(self) -> bool:
         ready = self._ready()
-        return bool(ready) and sum(member.busy for member in ready) < self.slots
+        return bool(ready) and sum(worker.busy for worker in ready) < self.slots
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        async with self._changed:
-            await self._changed.wait_for(lambda: bool(self._fault) or condition())
-        if self._fault:
-            raise self._fault
+    async def _wait_until(self, condition: Callable[[], bool]) -> None:
+        while not (self._error or condition()):
+            self._changed.clear()
+            await self._changed.wait()
+        if self._error:
+            raise self._error
 
-    async def _wake(self) -> None:
-        async with self._changed:
-            self._changed.notify_all()
-
-    def _begin(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        self._chores.add(chore := asyncio.create_task(work))
-        chore.add_done_callback(self._chores.discard)
-        return chore
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
 
 
 def _first_line(error: BaseException) -> str:

@@ -1,1 +1,1 @@
-"""Our own Gymnasium environments. Importing a module registers its environment."""
+"""Holds the built-in Gymnasium environments. Importing a module registers its environment."""

@@ -1,4 +1,4 @@
-"""Daily allocation between cash and bitcoin, with a fee on every trade."""
+"""Simulates daily trading between cash and bitcoin. Models read the class's docstring."""
 
 import datetime
 import functools
@@ -12,14 +12,14 @@ from numpy.typing import NDArray
 
 from rsi_sandbox.environments.drawing import Canvas
 
-CASH, FEE, SEARCHED_SHARE = 10_000.0, 0.001, 0.7
+CASH, FEE, SEARCH_FRACTION = 10_000.0, 0.001, 0.7
 _EPOCH = datetime.date(1970, 1, 1)
 Vector = NDArray[np.float64]
 
 
 @functools.cache
-def _read(path: Path) -> tuple[int, list[float]]:
-    """The first day's number, and a price for each day from it, from lines of `date,price`."""
+def _read_prices(path: Path) -> tuple[int, list[float]]:
+    """Read lines of `date,price`, and return the first day's number and every day's price."""
     rows = [line.split(",") for line in path.read_text().split()[1:]]
     return (datetime.date.fromisoformat(rows[0][0]) - _EPOCH).days, [float(p) for _, p in rows]
 
@@ -53,7 +53,7 @@ class Bitcoin(gym.Env[Vector, Vector]):
         high = np.array([np.inf, np.inf, 1, np.inf, np.inf])
         self.observation_space = gym.spaces.Box(low, high, dtype=np.float64)
         self.action_space = gym.spaces.Box(0.0, 1.0, (1,), np.float64)
-        self._first_day, self._prices = _read(Path(prices).resolve())
+        self._first_day, self._prices = _read_prices(Path(prices).resolve())
         self._heldout_seeds, self._label, self.render_mode = heldout_seeds, label, render_mode
 
     def reset(
@@ -61,7 +61,7 @@ class Bitcoin(gym.Env[Vector, Vector]):
     ) -> tuple[Vector, dict[str, Any]]:
         super().reset(seed=seed)
         days = len(self._prices)
-        cut = round(SEARCHED_SHARE * days)
+        cut = round(SEARCH_FRACTION * days)
         self._first, end = (cut, days) if seed in self._heldout_seeds else (0, cut)
         self._day, self._last = self._first, end - 1
         self._wealth, self._held, self._fees = CASH, 0.0, 0.0
@@ -81,42 +81,30 @@ class Bitcoin(gym.Env[Vector, Vector]):
         if is_over := day == self._last:
             self._fees += FEE * held
             cash, held = cash + (1 - FEE) * held, 0.0
-            info = {
-                "metrics": {
-                    "buy_and_hold": self._buy_and_hold(day) * (1 - FEE) - CASH,
-                    "fees": self._fees,
-                }
-            }
+            baseline = self._buy_and_hold(day) * (1 - FEE) - CASH
+            info = {"metrics": {"buy_and_hold": baseline, "fees": self._fees}}
         self._wealth = wealth = cash + held
         self._held = held
         self._history.append(wealth)
-        seen = (
-            self._prices[day],
-            growth - 1,
-            min(max(held / wealth, 0.0), 1.0),
-            wealth / CASH,
-            self._first_day + day,
-        )
-        return np.array(seen), wealth - before, is_over, False, info
+        share = min(max(held / wealth, 0.0), 1.0)
+        observation = (self._prices[day], growth - 1, share, wealth / CASH, self._first_day + day)
+        return np.array(observation), wealth - before, is_over, False, info
 
     def _buy_and_hold(self, day: int) -> float:
         return CASH / (1 + FEE) * self._prices[day] / self._prices[self._first]
 
     def render(self) -> Any:
         canvas, gold, grey = Canvas(640, 400, (20, 24, 33)), (247, 167, 50), (140, 148, 165)
-        ours = np.log(self._history)
-        theirs = np.log(
-            CASH * np.array(self._prices[self._first : self._day + 1]) / self._prices[self._first]
-        )
-        low, high = min(ours.min(), theirs.min()), max(ours.max(), theirs.max()) + 1e-9
-        xs = 20 + 600 * np.arange(len(ours)) / (self._last - self._first)
-        for wealth, colour in ((theirs, grey), (ours, gold)):
+        prices = np.array(self._prices[self._first : self._day + 1])
+        policy, baseline = np.log(self._history), np.log(CASH * prices / prices[0])
+        low, high = min(policy.min(), baseline.min()), max(policy.max(), baseline.max()) + 1e-9
+        xs = 20 + 600 * np.arange(len(policy)) / (self._last - self._first)
+        for wealth, colour in ((baseline, grey), (policy, gold)):
             canvas.line(xs, 385 - 300 * (wealth - low) / (high - low), colour)
         date = _EPOCH + datetime.timedelta(self._first_day + self._day)
         canvas.write(f"{date}   {self._label}", 20, 14)
-        canvas.write(
-            f"policy {self._wealth:,.0f}, {self._held / self._wealth:.0%} in bitcoin", 20, 44, gold
-        )
+        share = self._held / self._wealth
+        canvas.write(f"policy {self._wealth:,.0f}, {share:.0%} in bitcoin", 20, 44, gold)
         canvas.write(f"buy and hold {self._buy_and_hold(self._day):,.0f}", 400, 44, grey)
         return canvas.pixels()
 

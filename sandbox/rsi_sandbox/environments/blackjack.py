@@ -1,4 +1,4 @@
-"""Blackjack from a finite shoe. The observation's layout is RSIKit's, so its policies play here."""
+"""Simulates blackjack from a finite shoe, with RSIKit's observations so that its policies run."""
 
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from rsi_sandbox.environments.drawing import Canvas
 BETS = (1, 2, 4, 8, 0)
 STAND, HIT, DOUBLE, SPLIT = range(4)
 _SHOE = [*range(1, 11), 10, 10, 10] * 4 * 6
-_CUT = 234
-_MOST_HANDS = 4
-_SEEN, _MASK, _SIZE = 10, 42, 47
+_RESHUFFLE_AFTER = 234
+_MAX_HANDS = 4
+_SEEN, _MASK = 10, 42  # The shown cards and the legal actions start here in an observation.
 _BETTING = (1,) * len(BETS)
 
 Observation = NDArray[np.int32]
-_Question = tuple[tuple[int, ...], tuple[int, ...]]
-"""The table's first nine numbers, and which actions are legal."""
+_Decision = tuple[tuple[int, ...], tuple[int, ...]]
+"""A decision holds the observation's first nine numbers, and which actions are legal."""
 
 
 @dataclass
@@ -30,6 +30,7 @@ class _Hand:
 
 
 def total_of(cards: list[int]) -> int:
+    """Add up a hand, counting one ace as 11 if that does not bust it."""
     hard = sum(cards)
     return hard + 10 if hard <= 11 and 1 in cards else hard
 
@@ -56,7 +57,7 @@ class Blackjack(gym.Env[Observation, Any]):
     action fails the program. The reward is a round's net profit, when it ends.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 3, "most_frames": 180}  # noqa: RUF012
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 3, "max_frames": 180}  # noqa: RUF012
 
     def __init__(self, shoes: int = 24, render_mode: str | None = None) -> None:
         high = np.array([1, 21, 1, 10, 21, 10, 3, 4, 16, 32, *[10] * 32, *_BETTING], np.int32)
@@ -73,37 +74,37 @@ class Blackjack(gym.Env[Observation, Any]):
         self._dealer: list[int] = []
         self._profit, self._rounds, self._staked = 0.0, 0, 0
         self._game = self._play()
-        self._question = next(self._game)
+        self._decision = next(self._game)
         return self._observe(), {}
 
     def step(self, action: int) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        legal = self._question[1]
+        legal = self._decision[1]
         if not (0 <= action < len(legal) and legal[action]):
             allowed = [each for each, is_legal in enumerate(legal) if is_legal]
             raise gym.error.InvalidAction(f"only {allowed} are legal now")
         before, self._seen = self._profit, []
         try:
-            self._question = self._game.send(action)
+            self._decision = self._game.send(action)
         except StopIteration:
-            self._question = ((0,) * 9, (0,) * len(BETS))
+            self._decision = ((0,) * 9, (0,) * len(BETS))
             metrics = {"rounds": self._rounds, "staked": self._staked}
             return self._observe(), self._profit - before, True, False, {"metrics": metrics}
         return self._observe(), self._profit - before, False, False, {}
 
     def shuffled(self) -> list[int]:
-        """Cards are dealt from the end."""
+        """Return a newly shuffled shoe, whose cards are dealt from the end."""
         return list(self.np_random.permutation(_SHOE).tolist())
 
     def _observe(self) -> Observation:
-        (table, legal), seen = self._question, self._seen
+        (table, legal), seen = self._decision, self._seen
         padding = (0,) * (_MASK - _SEEN - len(seen))
         return np.array((*table, len(seen), *seen, *padding, *legal), np.int32)
 
-    def _play(self) -> Generator[_Question, int, None]:
+    def _play(self) -> Generator[_Decision, int, None]:
         for _ in range(self._shoes):
             self._shoe = self.shuffled()
             size = len(self._shoe)
-            while (dealt := size - len(self._shoe)) < _CUT:
+            while (dealt := size - len(self._shoe)) < _RESHUFFLE_AFTER:
                 bet = yield (0, 0, not dealt, 0, 0, 0, 0, 0, 0), _BETTING
                 yield from self._round(BETS[bet])
 
@@ -111,18 +112,16 @@ class Blackjack(gym.Env[Observation, Any]):
         self._seen.append(card := self._shoe.pop())
         return card
 
-    def _round(self, wager: int) -> Generator[_Question, int, None]:
+    def _round(self, wager: int) -> Generator[_Decision, int, None]:
         self._rounds, self._staked = self._rounds + 1, self._staked + wager
         first, upcard, second, hole = self._deal(), self._deal(), self._deal(), self._shoe.pop()
         hands = self._hands = [_Hand([first, second], wager)]
         dealer = self._dealer = [upcard]
-        is_natural, dealer_is_natural = (
-            total_of([first, second]) == 21,
-            total_of([upcard, hole]) == 21,
-        )
+        is_natural = total_of([first, second]) == 21
+        dealer_is_natural = total_of([upcard, hole]) == 21
         if not (is_natural or dealer_is_natural):
-            for place, hand in enumerate(hands):  # A split adds to the list as it is walked.
-                yield from self._turn(hand, place)
+            for index, hand in enumerate(hands):  # A split adds to the list as it is walked.
+                yield from self._turn(hand, index)
         if any(total_of(hand.cards) <= 21 for hand in hands):
             dealer.append(hole)
             self._seen.append(hole)
@@ -131,12 +130,13 @@ class Blackjack(gym.Env[Observation, Any]):
         if is_natural:
             self._profit += 0 if dealer_is_natural else 1.5 * wager
             return
-        bar = total if (total := total_of(dealer)) <= 21 else 0
+        to_beat = total if (total := total_of(dealer)) <= 21 else 0
         for hand in hands:
             total = total_of(hand.cards)
-            self._profit += hand.wager * (-1 if total > 21 else (total > bar) - (total < bar))
+            sign = -1 if total > 21 else (total > to_beat) - (total < to_beat)
+            self._profit += hand.wager * sign
 
-    def _turn(self, hand: _Hand, place: int) -> Generator[_Question, int, None]:
+    def _turn(self, hand: _Hand, index: int) -> Generator[_Decision, int, None]:
         cards, hands = hand.cards, self._hands
         while True:
             if len(cards) == 1:
@@ -148,12 +148,12 @@ class Blackjack(gym.Env[Observation, Any]):
             pair = cards[0] if len(cards) == 2 and cards[0] == cards[1] else 0
             if hand.wager:
                 table = (1, total, total != sum(cards), self._dealer[0], len(cards), pair)
-                legal = (1, 1, len(cards) == 2, pair > 0 and len(hands) < _MOST_HANDS, 0)
-                action = yield (*table, place, len(hands), hand.wager), legal
+                legal = (1, 1, len(cards) == 2, pair > 0 and len(hands) < _MAX_HANDS, 0)
+                action = yield (*table, index, len(hands), hand.wager), legal
             else:
                 action = HIT if total < 17 else STAND
             if action == SPLIT:
-                hands.insert(place + 1, _Hand([cards.pop()], hand.wager))
+                hands.insert(index + 1, _Hand([cards.pop()], hand.wager))
             elif action != STAND:
                 cards.append(self._deal())
             if action == DOUBLE:
@@ -164,18 +164,15 @@ class Blackjack(gym.Env[Observation, Any]):
     def render(self) -> Any:
         canvas = Canvas(640, 400, (18, 84, 52))
         canvas.write(f"Round {self._rounds}    Profit {self._profit:+g}", 20, 14)
-        rows = [
-            ("Dealer", self._dealer),
-            *((f"Bet {h.wager}" if h.wager else "Out", h.cards) for h in self._hands),
-        ]
+        rows = [("Dealer", self._dealer)]
+        rows += [(f"Bet {hand.wager}" if hand.wager else "Out", hand.cards) for hand in self._hands]
         for row, (label, cards) in enumerate(rows):
             top = 54 + 68 * row
             canvas.write(f"{label}: {total_of(cards)}", 20, top + 20)
             for column, card in enumerate(cards):
                 canvas.box(150 + 48 * column, top, 42, 58, (245, 243, 235))
-                canvas.write(
-                    "A" if card == 1 else str(card), 159 + 48 * column, top + 20, (30, 30, 30)
-                )
+                face = "A" if card == 1 else str(card)
+                canvas.write(face, 159 + 48 * column, top + 20, (30, 30, 30))
         return canvas.pixels()
 
 

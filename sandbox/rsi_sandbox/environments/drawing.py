@@ -1,4 +1,4 @@
-"""A frame of video, drawn with pygame. Only rendering needs that library."""
+"""Draws video frames for the built-in environments. Only rendering needs pygame installed."""
 
 from typing import Any
 
@@ -8,6 +8,8 @@ Colour = tuple[int, int, int]
 
 
 class Canvas:
+    """Draws text, boxes and lines on one frame, which `pixels` returns as an RGB array."""
+
     def __init__(self, width: int, height: int, background: Colour) -> None:
         import pygame
 

@@ -1,1 +1,1 @@
-"""What other tools' evaluators import from those tools. They go on a guest's path, as files."""
+"""Imitates what other tools' evaluators import. The files are copied onto a guest's path."""

@@ -1,4 +1,4 @@
-"""The `python -c` script that starts a worker.
+"""Starts a worker. A backend runs this file's text with `python -c`.
 
 The worker's source arrives on standard input, so an image never holds a copy that could go stale.
 """
@@ -15,7 +15,7 @@ settings = json.loads(sys.stdin.buffer.readline())
 sources: dict[str, str] = settings.pop("sources")
 
 
-class SentSource:
+class SourceImporter:
     """Imports the modules that the host sent."""
 
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
@@ -35,5 +35,5 @@ class SentSource:
 
 for folder in settings["site_packages"]:
     site.addsitedir(folder)
-sys.meta_path.insert(0, SentSource())
+sys.meta_path.insert(0, SourceImporter())
 importlib.import_module("rsi_sandbox.worker.supervisor").main(settings)

@@ -1,44 +1,35 @@
-"""One slot's trusted process: takes the task, then answers the host's requests one at a time."""
+"""Runs one slot's trusted process, which receives the task and then scores the host's requests."""
 
-import base64
 import importlib.util
 import json
+import mmap
 import os
-import pickle
 import platform
 import socket
 import sys
 from time import perf_counter
 from typing import Any
 
-from rsi_sandbox.worker import confine, guest, linux
-from rsi_sandbox.worker.failure import ProgramFailure, TaskError
-from rsi_sandbox.worker.foreign_referee import ForeignReferee
-from rsi_sandbox.worker.function_referee import FunctionReferee
-from rsi_sandbox.worker.link import Connect, Guests, garbled, new_progress, printable
-from rsi_sandbox.worker.policy_referee import PolicyReferee
-from rsi_sandbox.worker.referee import Match, Referee, Tally
-from rsi_sandbox.worker.settings import Settings
+from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError, clean_text
+from rsi_sandbox.worker.common.settings import WorkerSettings
+from rsi_sandbox.worker.evaluators.base import ProgramResult, Request, TaskEvaluator
+from rsi_sandbox.worker.evaluators.in_process import InProcessEvaluator
+from rsi_sandbox.worker.guests import runtime
+from rsi_sandbox.worker.guests.probe import ProbeGuest
+from rsi_sandbox.worker.isolation import linux
+from rsi_sandbox.worker.isolation.pool import GuestPool
+from rsi_sandbox.worker.task_kinds import create_evaluator
 
-_REFEREES: dict[str, type[PolicyReferee | FunctionReferee | ForeignReferee]] = {
-    "openevolve": ForeignReferee,
-    "shinka": ForeignReferee,
-    "policy": PolicyReferee,
-    "function": FunctionReferee,
-}
 _LIBRARIES = ("numpy", "scipy", "sklearn", "control", "cvxpy", "torch", "gymnasium")
-
-_inherited: Referee
-"""With `--in-process`, guests are forked after the referee is made, and find it here."""
+Outcomes = list[dict[str, Any]]
 
 
-def serve(host: socket.socket, settings: Settings, slot: int) -> None:
-    global _inherited
+def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
     linux.die_with_parent()
     _choose_core(slot, settings.slots)
-    guest.progress = new_progress()
-    if not settings.in_process:
-        guests = Guests(settings, slot, guest.main, guest.progress)
+    runtime.progress = memoryview(mmap.mmap(-1, 16)).cast("d")
+    if not settings.in_process:  # Fork before the task is read, so that no guest has a copy.
+        guests = GuestPool(settings, slot, runtime.main, runtime.progress)
     requests = host.makefile("rb")
 
     def reply(message: object) -> None:
@@ -48,104 +39,59 @@ def serve(host: socket.socket, settings: Settings, slot: int) -> None:
     os.chdir(settings.task_folder)
     sys.path.insert(0, str(settings.task_folder))
     try:
-        referee: Referee = _REFEREES[task["kind"]](task)
+        evaluator = create_evaluator(task)
     except TaskError as error:
-        reply({"error": printable(error)})
+        reply({"error": clean_text(error)})
         requests.read()
         return
     if settings.in_process:
-        _inherited = referee
-        guests = Guests(settings, slot, guest.main, guest.progress)
-    reply({"task": referee.describe(), **_describe_sandbox(guests, settings)})
+        evaluator = InProcessEvaluator(evaluator)
+        guests = GuestPool(settings, slot, runtime.main, runtime.progress)
+    reply({"task": evaluator.description, **_describe_sandbox(guests, settings)})
 
     guests.timeout, guests.call_timeout = task["timeout"], task["call_timeout"]
-    judge = _Judge(referee, guests, in_process=settings.in_process)
     for line in requests:
-        reply(judge.evaluate(Match(**json.loads(line))))
+        reply(_score(evaluator, guests, Request(**json.loads(line))))
 
 
 def _choose_core(slot: int, slots: int) -> None:
-    """With a slot for every core, each keeps its own. With fewer, the kernel finds idle ones."""
+    """Pin this slot to its own core if there is a slot for every core."""
     if linux.IS_LINUX and slots == len(cores := sorted(os.sched_getaffinity(0))):
         os.sched_setaffinity(0, {cores[slot]})
 
 
-def _describe_sandbox(guests: Guests, settings: Settings) -> dict[str, Any]:
-    with guests.connect([""], 1) as link:
-        link.exchange(guest.opening(_prober, settings=settings))
-        stopped = json.loads(link.exchange(b"probe"))
-    return {
-        "stopped": stopped,
-        "python": platform.python_version(),
-        "libraries": [name for name in _LIBRARIES if importlib.util.find_spec(name)],
-    }
+def _describe_sandbox(guests: GuestPool, settings: WorkerSettings) -> dict[str, Any]:
+    with guests.connect([""], 1) as channel:
+        runtime.start_guest(channel, ProbeGuest, settings)
+        stopped = json.loads(channel.exchange(b"probe"))
+    libraries = [name for name in _LIBRARIES if importlib.util.find_spec(name)]
+    return {"stopped": stopped, "python": platform.python_version(), "libraries": libraries}
 
 
-def _prober(settings: Settings) -> guest.Respond:
-    return lambda _: json.dumps(confine.probe(settings)).encode()
+def _score(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Outcomes:
+    """Score the programs together. If that fails, score each alone, so only the faulty fail."""
+    programs = request.programs
+    if len(programs) == 1 or evaluator.can_batch:
+        outcomes = _score_batch(evaluator, guests, request)
+        if len(programs) == 1 or "failure" not in outcomes[0]:
+            return outcomes
+    return [_score_batch(evaluator, guests, request._replace(programs=[p]))[0] for p in programs]
 
 
-class _Judge:
-    def __init__(self, referee: Referee, guests: Guests, *, in_process: bool) -> None:
-        self._referee, self._guests = referee, guests
-        self._play = _play_in_guest if in_process else referee.play
-
-    def evaluate(self, match: Match) -> list[dict[str, Any]]:
-        programs = match.programs
-        if len(programs) == 1 or self._referee.plays_together:
-            outcomes = self._attempt(match)
-            if len(programs) == 1 or "failure" not in outcomes[0]:
-                return outcomes
-        # One at a time, so that a failure is only its own program's.
-        return [self._attempt(match._replace(programs=[program]))[0] for program in programs]
-
-    def _attempt(self, match: Match) -> list[dict[str, Any]]:
-        began, programs, seeds = perf_counter(), match.programs, match.seeds
-        tallies = [Tally() for _ in programs]
-        shared: dict[str, Any] = {}
-        try:
-            self._play(self._guests.connect, match, tallies)
-        except ProgramFailure as failure:
-            shared["scores"] = []
-            shared["failure"] = {
-                "kind": failure.kind,
-                "message": printable(failure.message),
-                "detail": printable(failure.detail),
-                "seed": seeds[failure.episode % len(seeds)],
-            }
-        shared["output"] = self._guests.take_output()
-        shared["seconds"] = (perf_counter() - began) / len(programs)
-        return [vars(tally) | shared for tally in tallies]
-
-
-def _play_in_guest(connect: Connect, match: Match, tallies: list[Tally]) -> None:
-    """`--in-process`: the guest referees itself. Its word is taken, if it is well formed."""
-    programs, seeds = match.programs, match.seeds
-    with connect(programs, len(programs) * len(seeds)) as link:
-        link.exchange(guest.opening(_self_referee))
-        report = link.exchange(pickle.dumps(match))
+def _score_batch(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Outcomes:
+    began, programs, seeds = perf_counter(), request.programs, request.seeds
+    results = [ProgramResult() for _ in programs]
+    shared: dict[str, Any] = {}
     try:
-        for tally, claimed in zip(tallies, json.loads(report), strict=True):
-            tally.scores = [float(s) for s, _ in zip(claimed["scores"], seeds, strict=True)]
-            tally.metrics = {printable(k): float(v) for k, v in claimed["metrics"].items()}
-            tally.feedback = printable(claimed["feedback"])
-            tally.recording = base64.b64encode(base64.b64decode(claimed["recording"])).decode()
-            tally.episodes, tally.steps = len(seeds), min(abs(int(claimed["steps"])), 1 << 40)
-            json.dumps(vars(tally), allow_nan=False)
-    except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
-        tallies[:] = [Tally() for _ in tallies]
-        raise garbled() from None
-
-
-def _self_referee() -> guest.Respond:
-    def respond(request: bytes) -> bytes:
-        match = pickle.loads(request)
-        tallies = [Tally() for _ in match.programs]
-        try:
-            _inherited.play(guest.connect_directly, match, tallies)
-        except ProgramFailure as failure:
-            guest.progress[1] = failure.episode
-            raise
-        return json.dumps([vars(tally) for tally in tallies]).encode()
-
-    return respond
+        evaluator.evaluate(guests.connect, request, results)
+    except ProgramFailure as failure:
+        shared["scores"] = []
+        shared["failure"] = {
+            "kind": failure.kind,
+            "message": clean_text(failure.message),
+            "detail": clean_text(failure.detail),
+            "seed": seeds[failure.episode % len(seeds)],
+        }
+    shared["output"] = guests.take_output()
+    shared["seconds"] = (perf_counter() - began) / len(programs)
+    return [vars(result) | shared for result in results]

@@ -1,4 +1,4 @@
-"""The worker's first process: starts the scorers and relays lines between them and the host.
+"""Runs a worker's first process, which starts the scorers and relays the host's messages.
 
 The host's first line is the task. Every later line, either way, is a slot number, a space and
 JSON. The worker ends when the host's pipe closes or any scorer dies.
@@ -20,19 +20,22 @@ import warnings
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from rsi_sandbox.worker import foreign_guest, linux, rngs, scorer
-from rsi_sandbox.worker.settings import Settings
+from rsi_sandbox.worker import scorer
+from rsi_sandbox.worker.common import rngs
+from rsi_sandbox.worker.common.settings import WorkerSettings
+from rsi_sandbox.worker.guests.external import PRELOADED_MODULES
+from rsi_sandbox.worker.isolation import linux
 
 
-def main(sent: dict[str, Any]) -> None:
+def main(options: dict[str, Any]) -> None:
     # Only this private copy of stdout reaches the host, whatever an environment prints.
     host = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    root = Path(sent.pop("root") or tempfile.mkdtemp(prefix="rsi-worker-"))
-    settings = Settings(root=root, **sent)
+    root = Path(options.pop("root") or tempfile.mkdtemp(prefix="rsi-worker-"))
+    settings = WorkerSettings(root=root, **options)
     scorers: dict[int, socket.socket] = {}
     try:
-        settings.task_folder.mkdir(exist_ok=True)  # A rule can only name a folder that exists.
+        settings.task_folder.mkdir(exist_ok=True)  # Landlock rules need the folder to exist.
         _prepare_to_fork(settings)
         for slot in range(settings.slots):
             ours, theirs = socket.socketpair()
@@ -50,8 +53,8 @@ def main(sent: dict[str, Any]) -> None:
     os._exit(0)
 
 
-def _prepare_to_fork(settings: Settings) -> None:
-    for name in foreign_guest.USUAL_IMPORTS if settings.shares_task else ():
+def _prepare_to_fork(settings: WorkerSettings) -> None:
+    for name in PRELOADED_MODULES if settings.shares_task else ():
         importlib.import_module(name)
     warnings.simplefilter("ignore")
     linux.hide_memory()
@@ -60,28 +63,28 @@ def _prepare_to_fork(settings: Settings) -> None:
     gc.enable()
 
 
-def _relay(host: BinaryIO, scorers: list[socket.socket], settings: Settings) -> None:
+def _relay(host: BinaryIO, scorers: list[socket.socket], settings: WorkerSettings) -> None:
     task = json.loads(sys.stdin.buffer.readline() or "null")
     if task is None:
         return
-    _unpack(task.pop("files"), settings.task_folder)
+    _write_task_files(task.pop("files"), settings.task_folder)
     for connection in scorers:
         connection.sendall(json.dumps(task).encode() + b"\n")
 
     slots = {connection.fileno(): slot for slot, connection in enumerate(scorers)}
-    unfinished = {fd: bytearray() for fd in (0, *slots)}
+    buffers = {fd: bytearray() for fd in (0, *slots)}
     poll = select.poll()
-    for fd in unfinished:
+    for fd in buffers:
         poll.register(fd, select.POLLIN)
     with contextlib.suppress(ConnectionError):
         while True:
             for fd, _ in poll.poll():
                 if not (data := os.read(fd, 1 << 16)):
                     return
-                unfinished[fd] += data
+                buffers[fd] += data
                 if b"\n" not in data:
                     continue
-                *lines, unfinished[fd] = unfinished[fd].split(b"\n")
+                *lines, buffers[fd] = buffers[fd].split(b"\n")
                 for line in lines:
                     if fd == 0:
                         slot, _space, request = line.partition(b" ")
@@ -91,7 +94,7 @@ def _relay(host: BinaryIO, scorers: list[socket.socket], settings: Settings) -> 
                         host.flush()
 
 
-def _unpack(files: dict[str, str], folder: Path) -> None:
+def _write_task_files(files: dict[str, str], folder: Path) -> None:
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(base64.b64decode(content))

@@ -14,7 +14,7 @@ from rsi_sandbox.protocol import Notify, SandboxError
 EXECUTABLE = "/opt/python/bin/python3"
 LIBRARIES = "/opt/python/syslib"
 _LAYOUT_VERSION = "1"
-_LEFT_OUT = re.compile(
+_EXCLUDED = re.compile(
     r"(site|dist)-packages|test|idlelib|tkinter|turtledemo|ensurepip|config-3.*|_tkinter.*"
     r"|sitecustomize.*|.*\.opt-\d\.pyc"
 )
@@ -26,34 +26,35 @@ _PYTHON = Path(sys.executable).resolve()
 
 
 def identity() -> str:
-    """Changes whenever the image would."""
+    """Return a string that changes whenever the packed image would."""
     libc = os.confstr("CS_GNU_LIBC_VERSION") if "CS_GNU_LIBC_VERSION" in os.confstr_names else ""
     return f"{_LAYOUT_VERSION} {_PYTHON} {sys.version} {_PYTHON.stat().st_mtime_ns} {libc}"
 
 
 def pack(destination: Path, notify: Notify) -> None:
     stdlib = Path(sysconfig.get_path("stdlib"))
-    extensions = [p for p in stdlib.glob("lib-dynload/*.so") if not _LEFT_OUT.fullmatch(p.name)]
+    extensions = [p for p in stdlib.glob("lib-dynload/*.so") if not _EXCLUDED.fullmatch(p.name)]
     inside = f"/opt/python/{sys.platlibdir}/{stdlib.name}"
     with tarfile.open(destination, "w", dereference=True) as archive:
-        archive.add(_PYTHON, EXECUTABLE, filter=_public)
+        archive.add(_PYTHON, EXECUTABLE, filter=_normalise_member)
         notify("Packing the standard library.")
-        archive.add(stdlib, inside, filter=_public)
+        archive.add(stdlib, inside, filter=_normalise_member)
         notify("Packing system libraries.")
         for name, path in _libraries([_PYTHON, *extensions]).items():
-            archive.add(path, name, filter=_public)
+            archive.add(path, name, filter=_normalise_member)
 
 
-def _public(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
-    if _LEFT_OUT.fullmatch(member.name.rpartition("/")[2]):
+def _normalise_member(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Drop an excluded file from the archive, and make any other readable by every user."""
+    if _EXCLUDED.fullmatch(member.name.rpartition("/")[2]):
         return None
-    # Whole seconds, as cached bytecode records them: a rounded-up time would make it stale.
+    # Cached bytecode records whole seconds, so a rounded-up time would make it stale.
     return member.replace(mode=0o755, uid=0, gid=0, mtime=int(member.mtime), deep=False)
 
 
 def _libraries(binaries: list[Path]) -> dict[str, str]:
-    """For each path in the image, the host's file."""
-    found = _linked(binaries)
+    """Map each shared library's path in the image to its file on the host."""
+    found = _run_ldd(binaries)
     folders = sorted({Path(path).parent for path in found.values()})
     extras = {
         path.name: path
@@ -62,10 +63,10 @@ def _libraries(binaries: list[Path]) -> dict[str, str]:
         if _EXPECTED_BY_WHEELS.fullmatch(path.name) and path.exists()
     }
     expected = {f"{LIBRARIES}/{name}": str(path) for name, path in extras.items()}
-    return _linked(list(extras.values())) | expected | found
+    return _run_ldd(list(extras.values())) | expected | found
 
 
-def _linked(binaries: list[Path]) -> dict[str, str]:
+def _run_ldd(binaries: list[Path]) -> dict[str, str]:
     try:
         listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
     except FileNotFoundError as error:
@@ -79,7 +80,7 @@ def _linked(binaries: list[Path]) -> dict[str, str]:
 
 
 def compile_packages() -> None:
-    """A worker cannot write bytecode, and without any it compiles NumPy at every start."""
+    """Cache NumPy's and Gymnasium's bytecode, which a read-only worker cannot do itself."""
     spec = importlib.util.find_spec("gymnasium")
     if spec and spec.cached and not Path(spec.cached).exists():
         warm = "import numpy.random, gymnasium.envs.classic_control"

@@ -1,4 +1,4 @@
-"""Finds or makes the image that a worker runs in. Both ways are cached by a content hash."""
+"""Finds or builds the Docker image that a worker runs in, caching builds by a content hash."""
 
 import hashlib
 import io
@@ -12,7 +12,7 @@ from pathlib import Path
 from docker import DockerClient
 from docker.errors import ImageNotFound
 
-from rsi_sandbox.backends import host_site_packages
+from rsi_sandbox.backends.base import host_site_packages
 from rsi_sandbox.backends.docker import host_python
 from rsi_sandbox.protocol import Notify, SandboxError
 
@@ -21,37 +21,38 @@ DEFAULT_BASE = "python:3.12-slim"
 
 
 @dataclass(frozen=True)
-class Recipe:
-    name: str | None = None
-    """An image of the user's, used as it is."""
-    base: str | None = None
-    """Build from the Dockerfile, on this image."""
-    requirements: str = ""
-    """A task's `requirements.txt`, for the Dockerfile."""
+class ImageSpec:
+    """Says which image the user wants. By default it is packed from the host's Python."""
+
+    name: str | None = None  # Use this image as it is.
+    base: str | None = None  # Build from the Dockerfile, on this image.
+    requirements: str = ""  # Install this `requirements.txt` when building from the Dockerfile.
 
 
 @dataclass(frozen=True)
 class Image:
+    """Names an image that exists, and says how to start Python in it."""
+
     tag: str
     python: str = "python3"
     flags: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
     mounts: dict[str, str] = field(default_factory=dict)
-    """Package folders of the host's, and where they appear."""
+    """This maps each of the host's package folders to its path in the container."""
 
 
-def ensure(client: DockerClient, recipe: Recipe, notify: Notify) -> Image:
-    if recipe.name:
-        if not _exists(client, recipe.name):
-            raise SandboxError(f"Docker has no image {recipe.name}. Build or pull it first.")
-        return Image(recipe.name)
-    if recipe.base is None and _shares_our_files(client):
+def find_or_build(client: DockerClient, spec: ImageSpec, notify: Notify) -> Image:
+    if spec.name:
+        if not _exists(client, spec.name):
+            raise SandboxError(f"Docker has no image {spec.name}. Build or pull it first.")
+        return Image(spec.name)
+    if spec.base is None and _shares_host_files(client):
         return _from_host(client, notify)
-    return _from_dockerfile(client, recipe, notify)
+    return _from_dockerfile(client, spec, notify)
 
 
-def _shares_our_files(client: DockerClient) -> bool:
-    """Docker Desktop's socket is local too, but its daemon runs on another kernel."""
+def _shares_host_files(client: DockerClient) -> bool:
+    """Say whether the daemon runs on this kernel. A local socket may lead to Docker Desktop."""
     is_local = client.api.base_url == "http+docker://localhost" and sys.platform == "linux"
     return is_local and client.version().get("KernelVersion") == os.uname().release
 
@@ -84,41 +85,41 @@ def _from_host(client: DockerClient, notify: Notify) -> Image:
         python=host_python.EXECUTABLE,
         flags=("-S",),
         environment={"LD_LIBRARY_PATH": host_python.LIBRARIES, "PATH": "/opt/python/bin"},
-        # Under /opt, since a path under a private home could not be entered.
+        # Packages go under /opt, since a path under a private home could not be entered.
         mounts={folder: f"/opt/site{n}" for n, folder in enumerate(host_site_packages())},
     )
 
 
-def _from_dockerfile(client: DockerClient, recipe: Recipe, notify: Notify) -> Image:
+def _from_dockerfile(client: DockerClient, spec: ImageSpec, notify: Notify) -> Image:
     dockerfile = Path(__file__).with_name("Dockerfile").read_text("utf-8")
-    base = recipe.base or DEFAULT_BASE
-    tag = f"{REPOSITORY}:built-{_digest(dockerfile, base, recipe.requirements)}"
+    base = spec.base or DEFAULT_BASE
+    tag = f"{REPOSITORY}:built-{_digest(dockerfile, base, spec.requirements)}"
     if _exists(client, tag):
         return Image(tag)
     notify(f"Building the sandbox image on {base}. This happens once, and takes minutes.")
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w") as archive:
-        for name, text in {"Dockerfile": dockerfile, "task.txt": recipe.requirements}.items():
+        for name, text in {"Dockerfile": dockerfile, "task.txt": spec.requirements}.items():
             member = tarfile.TarInfo(name)
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
     context.seek(0)
-    said = ""
+    last_line = ""
     for update in client.api.build(
         fileobj=context,
         custom_context=True,
         tag=tag,
         buildargs={"BASE": base},
-        # So that a package mirror on this machine's loopback can be reached.
+        # This lets the build reach a package mirror on this machine's loopback.
         network_mode="host",
         forcerm=True,
         rm=True,
         decode=True,
     ):
         if "error" in update:
-            raise SandboxError(f"The sandbox's image did not build: {update['error']} {said}")
+            raise SandboxError(f"The sandbox's image did not build: {update['error']} {last_line}")
         if line := update.get("stream", "").strip():
-            said = line.rpartition("\n")[2]
+            last_line = line.rpartition("\n")[2]
             if line.startswith(("Step ", "Successfully installed")):
                 notify(line[:200])
     return Image(tag)

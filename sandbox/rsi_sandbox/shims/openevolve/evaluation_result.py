@@ -1,4 +1,4 @@
-"""What an OpenEvolve evaluator may return."""
+"""Imitates `openevolve.evaluation_result`, so that OpenEvolve evaluators run unchanged."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -6,6 +6,8 @@ from typing import Any, Self
 
 @dataclass
 class EvaluationResult:
+    """Holds an evaluator's metrics, and any artifacts to show to the model."""
+
     metrics: dict[str, Any]
     artifacts: dict[str, Any] = field(default_factory=dict)
 

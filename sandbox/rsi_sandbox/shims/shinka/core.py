@@ -1,4 +1,4 @@
-"""The helper that most ShinkaEvolve evaluators call."""
+"""Imitates `shinka.core`, so that ShinkaEvolve evaluators run unchanged."""
 
 import importlib.util
 import json
@@ -19,9 +19,9 @@ def run_shinka_eval(
     aggregate_metrics_fn: Callable[[list[Any]], dict[str, Any]] | None = None,
     validate_fn: Callable[[Any], tuple[bool, str | None]] | None = None,
     *_plots: object,
-    **_speed_ups: object,
+    **_optimisations: object,
 ) -> tuple[dict[str, Any], bool, str | None]:
-    """Plots, early stopping and parallel runs do not change a score, and are left out."""
+    """Run the experiment and write its results, ignoring options that do not affect the score."""
     errors, results = list[str](), []
     metrics: dict[str, Any] = {"combined_score": 0.0}
     try:
@@ -45,7 +45,7 @@ def run_shinka_eval(
     folder = Path(results_dir)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "correct.json").write_text(json.dumps({"correct": not errors, "error": first_error}))
-    (folder / "metrics.json").write_text(json.dumps(metrics, default=_plain))
+    (folder / "metrics.json").write_text(json.dumps(metrics, default=_to_json))
     return metrics, not errors, first_error
 
 
@@ -57,5 +57,5 @@ def _load(path: str) -> Any:
     return module
 
 
-def _plain(value: Any) -> Any:
+def _to_json(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)

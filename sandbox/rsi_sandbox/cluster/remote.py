@@ -1,0 +1,99 @@
+"""Runs on each Dask worker, where it keeps a sandbox open for each run that uses the worker.
+
+These coroutines run as Dask tasks, on the worker's own event loop. They take and return JSON.
+"""
+
+import asyncio
+import time
+
+import msgspec
+from msgspec import Struct
+
+from rsi_sandbox import protocol
+from rsi_sandbox.backends.base import BackendSettings
+from rsi_sandbox.backends.choice import choose_backend
+from rsi_sandbox.client import WorkerSandbox, sources_digest
+from rsi_sandbox.protocol import BadTask, Environment, Outcome, Report, SandboxError
+
+IDLE_SECONDS = 300.0
+"""A sandbox idle for this long is closed, as its engine may be dead. A live engine reopens it."""
+
+
+class OpenRequest(Struct):
+    """Asks for a sandbox. `digest` checks that both machines have the same worker code."""
+
+    digest: str
+    backend: BackendSettings
+    scoring: protocol.Scoring
+    resources: protocol.Resources
+
+
+class EvaluateRequest(Struct):
+    """Holds the arguments of `Sandbox.evaluate`."""
+
+    programs: list[str]
+    seeds: list[int]
+    max_steps: int | None
+    record: protocol.Recording | None
+
+
+class Reply(Struct):
+    """Answers either request. An empty reply means that no sandbox is open for that run."""
+
+    report: Report | None = None
+    environment: Environment = Environment()
+    outcomes: list[Outcome] | None = None
+    error: str = ""
+    is_task_error: bool = False
+
+
+class _OpenSandbox:
+    def __init__(self, run: str, sandbox: WorkerSandbox) -> None:
+        self.sandbox, self.busy, self.last_used = sandbox, 0, time.monotonic()
+        self._expiry = asyncio.create_task(self._expire(run))
+
+    async def _expire(self, run: str) -> None:
+        while _sandboxes.get(run) is self:
+            await asyncio.sleep(IDLE_SECONDS / 10)
+            is_idle = not self.busy and time.monotonic() - self.last_used > IDLE_SECONDS
+            if is_idle and _sandboxes.get(run) is self:
+                await close_sandbox(run)
+
+
+_sandboxes: dict[str, _OpenSandbox] = {}
+
+
+async def open_sandbox(run: str, message: bytes) -> bytes:
+    await close_sandbox(run)
+    try:
+        request = msgspec.json.decode(message, type=OpenRequest)
+        if request.digest != sources_digest():
+            raise SandboxError("it has another version of rsi-tui")
+        backend = await asyncio.to_thread(choose_backend, request.backend, request.scoring, print)
+        sandbox = WorkerSandbox(backend, request.scoring, request.resources, print)
+        await sandbox.start()
+    except (SandboxError, BadTask, msgspec.ValidationError) as error:
+        reply = Reply(error=str(error), is_task_error=isinstance(error, BadTask))
+    else:
+        _sandboxes[run] = _OpenSandbox(run, sandbox)
+        reply = Reply(sandbox.report, sandbox.environment)
+    return msgspec.json.encode(reply)
+
+
+async def evaluate(run: str, message: bytes) -> bytes:
+    reply, request = Reply(), msgspec.json.decode(message, type=EvaluateRequest)
+    if entry := _sandboxes.get(run):
+        entry.busy += 1
+        try:
+            arguments = request.programs, request.seeds, request.max_steps
+            reply.outcomes = await entry.sandbox.evaluate(*arguments, record=request.record)
+        except SandboxError as error:
+            reply.error = str(error)
+        finally:
+            entry.busy, entry.last_used = entry.busy - 1, time.monotonic()
+    return msgspec.json.encode(reply)
+
+
+async def close_sandbox(run: str) -> None:
+    if entry := _sandboxes.pop(run, None):
+        await entry.sandbox.close()

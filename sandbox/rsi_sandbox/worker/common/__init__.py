@@ -1,0 +1,1 @@
+"""Holds what the processes of a worker share: settings, errors and message formats."""

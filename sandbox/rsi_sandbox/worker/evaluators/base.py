@@ -1,0 +1,117 @@
+"""Defines `TaskEvaluator`, the base class for scoring a kind of task, and the data it handles."""
+
+import contextlib
+import hashlib
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rsi_sandbox.worker.common.channel import Connect
+from rsi_sandbox.worker.common.errors import ProgramFailure, clean_text
+from rsi_sandbox.worker.guests.runtime import Guest
+
+_MAX_FEEDBACK_CHARS = 4000
+SeedResult = dict[str, Any]
+
+
+@dataclass
+class ProgramResult:
+    """Collects one program's results as it runs, so that its cost is known even if it fails."""
+
+    scores: list[float] = field(default_factory=list)
+    metrics: dict[str, float] = field(default_factory=dict)
+    feedback: str = ""
+    recording: str = ""  # It is in base64.
+    episodes: int = 0
+    steps: int = 0
+
+    def count_call(self) -> None:
+        """Count one call of a task's `evaluate` function as an episode of one step."""
+        self.episodes += 1
+        self.steps += 1
+
+    def aggregate(self, results: list[SeedResult]) -> None:
+        self.scores = [result["score"] for result in results]
+        self.metrics = mean_metrics(results)
+        del self.metrics["score"]
+        for result in results:
+            if (feedback := clean_text(result.get("feedback") or "").strip()) not in self.feedback:
+                self.feedback = f"{self.feedback}\n{feedback}".strip()[:_MAX_FEEDBACK_CHARS]
+
+
+class Request(NamedTuple):
+    """Asks for every one of `programs` to be scored on every one of `seeds`."""
+
+    programs: list[str]
+    seeds: list[int]
+    max_steps: int | None = None
+    record: str | None = None
+
+
+class TaskEvaluator(ABC):
+    """Scores programs on one kind of task. It runs in the scorer, and they run in a `guest`.
+
+    `task` has the fields of `protocol.Scoring`, whose files are in the working directory.
+    A constructor raises `TaskError` if the task cannot be set up.
+    """
+
+    can_batch = True  # Several programs may share one guest.
+
+    def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
+        self.task, self.guest = task, guest
+        self.description: dict[str, Any] = {}  # The host reads it as a `protocol.Environment`.
+
+    @abstractmethod
+    def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
+        """Fill in each program's result, or raise `ProgramFailure`.
+
+        A failure's `episode` is `program index * len(seeds) + seed index`.
+        """
+
+
+@contextlib.contextmanager
+def at_episode(episode: int) -> Iterator[None]:
+    """Attribute any `ProgramFailure` in the block to this episode."""
+    try:
+        yield
+    except ProgramFailure as failure:
+        failure.episode = episode
+        raise
+
+
+def parse_seed_result(returned: object) -> SeedResult:
+    """Check what a task's evaluator returned: a number, or a mapping that has a `score`."""
+    result: SeedResult = dict(returned) if isinstance(returned, Mapping) else {"score": returned}
+    if "score" not in result:
+        raise ProgramFailure("invalid", f"the evaluator gave {list(result)}, and no 'score'")
+    if not _is_finite_number(score := result["score"]):
+        raise ProgramFailure("invalid", f"the score is {score!r}, not a finite number")
+    return result | {"score": float(score)}
+
+
+def mean_metrics(results: list[Any]) -> dict[str, float]:
+    """Average each metric's finite values, skipping any result that is not a mapping."""
+    metrics = defaultdict[str, list[float]](list)
+    for result in results:
+        for name, value in result.items() if isinstance(result, Mapping) else ():
+            if _is_finite_number(value):
+                metrics[clean_text(name)].append(float(value))
+    return {name: sum(v / len(values) for v in values) for name, values in metrics.items()}
+
+
+def _is_finite_number(value: object) -> bool:
+    try:
+        return isinstance(value, numbers.Real | np.bool_) and math.isfinite(value)
+    except OverflowError:
+        return False
+
+
+def policy_seed(seed: int) -> int:
+    """Derive a program's seed. With the environment's own, it could rebuild the hidden state."""
+    return int.from_bytes(hashlib.sha256(b"policy %d" % seed).digest()[:4], "big")

@@ -1,0 +1,94 @@
+"""Creates Gymnasium environments, and describes their spaces and limits as JSON for the host."""
+
+import difflib
+import inspect
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+from rsi_sandbox.worker.common.errors import TaskError, summarise
+
+DEFAULT_MAX_STEPS = 10_000  # This applies to an environment with no time limit of its own.
+_MAX_LISTED_BOUNDS = 1024
+
+
+def make(env_id: str, env_args: dict[str, Any]) -> gym.Env[Any, Any]:
+    """Create an environment without the time-limit and order wrappers, which slow each step."""
+    env = gym.make(env_id, disable_env_checker=True, **env_args)
+    while isinstance(env, gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing):
+        if env.spec is None or env.env.spec is None:  # The environment's own wrapper, not make's.
+            break
+        env = env.env
+    return env
+
+
+def is_reusable(env: gym.Env[Any, Any]) -> bool:
+    """Say whether a seeded reset is known to clear all state. In Box2D worlds it does not."""
+    families = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")
+    return type(env.unwrapped).__module__.startswith(families)
+
+
+def make_checked(env_id: str, env_args: dict[str, Any]) -> gym.Env[Any, Any]:
+    """Create and reset an environment, or raise a `TaskError` that says what to do."""
+    try:
+        env = gym.make(env_id, disable_env_checker=True, **env_args)
+        env.reset(seed=0)
+    except Exception as error:
+        raise TaskError(_explain_failure(env_id, error)) from error
+    return env
+
+
+def _explain_failure(env_id: str, error: Exception) -> str:
+    if isinstance(error, gym.error.DependencyNotInstalled):
+        if "box2d" in str(error).lower():
+            return f"{env_id} needs Box2D. Install it: pip install 'gymnasium[box2d]'"
+        return f"{env_id} cannot be made: {error}"
+    is_unknown = isinstance(error, gym.error.UnregisteredEnv | gym.error.DeprecatedEnv)
+    if not (is_unknown or str(error).startswith("Malformed environment ID")):
+        cause = summarise(error).split(" was raised from the environment creator")[0]
+        return f"{env_id} cannot be made: {cause}"
+    known = {name.lower(): name for name in gym.registry}
+    close = difflib.get_close_matches(env_id.rpartition(":")[2].lower(), known, n=1, cutoff=0.5)
+    advice = f"Did you mean {known[close[0]]}?" if close else "Try CartPole-v1."
+    return f"There is no Gymnasium environment or task folder named {env_id!r}. {advice}"
+
+
+def describe(env: gym.Env[Any, Any], max_steps: int | None) -> dict[str, Any]:
+    """Return the fields of a `protocol.Environment`."""
+    own_limit = env.spec.max_episode_steps if env.spec else None
+    return {
+        "doc": inspect.cleandoc(type(env.unwrapped).__doc__ or ""),
+        "observation": _describe_space(env.observation_space),
+        "action": _describe_space(env.action_space),
+        "max_steps": max_steps or own_limit or DEFAULT_MAX_STEPS,
+    }
+
+
+def _describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
+    described: dict[str, Any] = {"kind": type(space).__name__, "text": str(space)[:1000]}
+    if isinstance(space, spaces.Tuple):
+        return described | {"kind": "Tuple", "parts": [*map(_describe_space, space.spaces)]}
+    if isinstance(space, spaces.Dict):
+        parts = [*map(_describe_space, space.spaces.values())]
+        return described | {"kind": "Dict", "parts": parts, "keys": [*map(repr, space.spaces)]}
+    if isinstance(space, spaces.Box):
+        kind, low, high = "Box", space.low, space.high
+    elif isinstance(space, spaces.Discrete):
+        kind, low, high = "Discrete", np.array(space.start), np.array(space.start + space.n - 1)
+    elif isinstance(space, spaces.MultiDiscrete):
+        kind, low, high = "MultiDiscrete", space.start, space.start + space.nvec - 1
+    elif isinstance(space, spaces.MultiBinary):
+        kind, low, high = "MultiBinary", np.zeros(space.shape), np.ones(space.shape)
+    else:
+        return described
+    if low.size > _MAX_LISTED_BOUNDS:
+        low, high = np.array(low.min()), np.array(high.max())
+    described |= {"kind": kind, "shape": [int(size) for size in space.shape or ()]}
+    return described | {"dtype": str(space.dtype), "low": _bounds(low), "high": _bounds(high)}
+
+
+def _bounds(bounds: Any) -> list[float | None]:
+    """List bounds, None if infinite. Going through `str` makes a float32 0.6 read as 0.6."""
+    return [float(str(v + 0)) if abs(v) < 1e30 else None for v in bounds.ravel()]

@@ -1,0 +1,126 @@
+"""Scores a program on a task folder, by running the folder's `evaluate(program, seed)`."""
+
+import contextlib
+import importlib
+import pickle
+import signal
+import traceback
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from rsi_sandbox.worker.common import errors, rngs, serialization
+from rsi_sandbox.worker.common.channel import Channel, Connect
+from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError
+from rsi_sandbox.worker.evaluators import base, recording
+from rsi_sandbox.worker.evaluators.base import ProgramResult, Request
+from rsi_sandbox.worker.guests.runtime import Guest, start_guest
+
+
+class FunctionEvaluator(base.TaskEvaluator):
+    """Calls the task's `evaluate.py` with a proxy, which forwards calls to the real program."""
+
+    def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
+        super().__init__(task, guest)
+        self._folder = Path.cwd()
+        try:
+            self._evaluate = importlib.import_module("evaluate").evaluate
+        except Exception as error:
+            raise TaskError(f"The evaluator cannot be loaded: {self._describe(error)}") from error
+
+    def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
+        programs, seeds = request.programs, request.seeds
+        by_program: list[list[base.SeedResult]] = [[] for _ in programs]
+        for episode, seed in enumerate(seeds):
+            # Each seed gets a new process, so nothing that a program caches helps it on another.
+            with base.at_episode(episode), connect(programs, len(programs)) as channel:
+                start_guest(channel, self.guest, base.policy_seed(seed))
+                for program, result, by_seed in zip(programs, results, by_program, strict=True):
+                    result.count_call()
+                    returned = self._call(self._evaluate, channel, program, seed)
+                    by_seed.append(base.parse_seed_result(returned))
+        for result, by_seed in zip(results, by_program, strict=True):
+            result.aggregate(by_seed)
+        if kind := request.record:
+            draw = importlib.import_module("evaluate").draw
+
+            def draw_picture(program: Any, seed: int) -> str:
+                return recording.encode_picture(draw(program, seed), kind)
+
+            with connect(programs, 1) as channel:
+                start_guest(channel, self.guest, base.policy_seed(seeds[0]))
+                results[0].recording = self._call(draw_picture, channel, programs[0], seeds[0])
+
+    def _call(self, function: Callable[..., Any], channel: Channel, program: str, seed: int) -> Any:
+        """Load `program` in the guest, and return `function(proxy, seed)`."""
+        channel.exchange(pickle.dumps((None, program)))
+        proxy = _Program(channel, finite=not self.task["allow_non_finite"])
+        rngs.current[0] = rngs.EpisodeRngs(seed)
+        try:
+            # The limit is doubled, because it also covers the program's separately timed calls.
+            with _time_limit(2 * self.task["timeout"] + 1):
+                result = function(proxy, seed)
+        except (Exception, SystemExit) as error:
+            message = f"the evaluator rejected the program: {self._describe(error)}"
+            raise proxy._failure or ProgramFailure("invalid", message) from None
+        except _TimeLimitExceeded:
+            raise ProgramFailure("timeout", "the evaluator did not finish") from None
+        # A failure stays a failure, even if the evaluator caught it and gave a number.
+        if proxy._failure:
+            raise proxy._failure
+        return result
+
+    def _describe(self, error: BaseException) -> str:
+        """Name the error and its line, but quote no source, which must not reach a prompt."""
+        frames = traceback.extract_tb(error.__traceback__)
+        own = [frame for frame in frames if Path(frame.filename).is_relative_to(self._folder)]
+        place = f" ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else ""
+        summary = errors.summarise(error).replace(f"{self._folder}/", "")
+        return errors.clean_text(summary)[:400] + place
+
+
+class _Program:
+    """Forwards calls to the guest. Its attributes are private so as not to hide the program's."""
+
+    def __init__(self, channel: Channel, *, finite: bool) -> None:
+        self._channel, self._finite = channel, finite
+        self._failure: ProgramFailure | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        match self._request(name, None):
+            case ("value", value):
+                return value
+            case ("function", None):
+                setattr(self, name, lambda *args, **kwargs: self._request(name, (args, kwargs)))
+                return getattr(self, name)
+        raise AttributeError(f"the program does not define {name}")
+
+    def _request(self, name: str, arguments: object) -> Any:
+        if self._failure is None:
+            try:
+                reply = self._channel.exchange(pickle.dumps((name, arguments)))
+                return serialization.decode(reply, finite=self._finite)
+            except ProgramFailure as failure:
+                self._failure = failure
+            except serialization.NotFinite:
+                self._failure = ProgramFailure("invalid", f"{name} gave a NaN or an infinity")
+            except serialization.UnsupportedData:
+                self._failure = errors.malformed_reply()
+        raise self._failure
+
+
+class _TimeLimitExceeded(BaseException):
+    """Interrupts a task's evaluator. Its `except Exception` cannot catch this."""
+
+
+@contextlib.contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    def on_alarm(*_: object) -> None:
+        raise _TimeLimitExceeded
+
+    signal.signal(signal.SIGALRM, on_alarm)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)

@@ -1,0 +1,141 @@
+"""Scores a policy on a Gymnasium task, keeping the environments out of the policy's process."""
+
+import math
+import pickle
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from rsi_sandbox.worker.common import actions, rngs
+from rsi_sandbox.worker.common.channel import Channel, Connect
+from rsi_sandbox.worker.common.errors import ProgramFailure, summarise
+from rsi_sandbox.worker.evaluators import base, environment
+from rsi_sandbox.worker.evaluators.base import ProgramResult, Request
+from rsi_sandbox.worker.evaluators.recording import Recorder
+from rsi_sandbox.worker.guests.policy import PICKLED, RAW
+from rsi_sandbox.worker.guests.runtime import Guest, start_guest
+
+Env = gym.Env[Any, Any]
+_MAX_EPISODES_AT_ONCE = 128
+
+
+class PolicyEvaluator(base.TaskEvaluator):
+    """Steps all episodes in lockstep, with one message to the guest for each step."""
+
+    def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
+        super().__init__(task, guest)
+        sample = environment.make_checked(task["env_id"], task["env_args"])
+        self.description = environment.describe(sample, task["max_steps"])
+        self._decode = actions.ActionDecoder(sample.action_space)
+        self._spaces = pickle.dumps((sample.observation_space, sample.action_space))
+        space = sample.observation_space
+        self._raw_dtype = space.dtype if type(space) is gym.spaces.Box and space.shape else None
+        self._raw_size = space.low.nbytes if isinstance(space, gym.spaces.Box) else 0
+        self._reusable = environment.is_reusable(sample)
+        self._spare_envs: list[Env] = []
+        sample.close()
+
+    def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
+        size = max(1, _MAX_EPISODES_AT_ONCE // len(request.programs))
+        for first in range(0, len(request.seeds), size):
+            seeds = request.seeds[first : first + size]
+            try:
+                self._run_batch(connect, request._replace(seeds=seeds), results)
+            except ProgramFailure as failure:
+                program, seed = divmod(failure.episode, len(seeds))
+                failure.episode = program * len(request.seeds) + first + seed
+                raise
+
+    def _run_batch(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
+        programs, seeds, max_steps, record = request
+        limit = min(filter(None, (self.description["max_steps"], max_steps)))
+        count = len(programs) * len(seeds)
+        recorder = self._make_recorder(record) if record else None
+        envs = [recorder or self._take_env() for _ in range(count)]
+        lengths = [0] * count
+        policy_seeds = [base.policy_seed(seed) for seed in seeds]
+        doc, timeout = self.description["doc"], self.task["timeout"]
+        try:
+            with connect(programs, count) as channel:
+                start_guest(channel, self.guest, programs, policy_seeds, self._spaces, doc, timeout)
+                returns, metrics = self._play(channel, envs, seeds * len(programs), limit, lengths)
+        finally:
+            for episode, length in enumerate(lengths):
+                result = results[episode // len(seeds)]
+                result.episodes += length > 0
+                result.steps += length
+            if recorder:
+                results[0].recording = recorder.finish()
+            if self._reusable and not recorder:
+                self._spare_envs += envs
+            else:
+                for env in envs:
+                    env.close()
+        for episode, total in enumerate(returns):
+            if not math.isfinite(total):
+                raise ProgramFailure("invalid", f"the return is {total}", episode=episode)
+            results[episode // len(seeds)].scores.append(total)
+        for index, result in enumerate(results):
+            first = index * len(seeds)
+            result.metrics = base.mean_metrics(metrics[first : first + len(seeds)])
+
+    def _play(
+        self, channel: Channel, envs: list[Env], seeds: list[int], limit: int, lengths: list[int]
+    ) -> tuple[list[float], list[Any]]:
+        """Return each episode's return and metrics. `lengths` is filled in even on a failure."""
+        returns = [0.0] * len(envs)
+        metrics: list[Any] = [None] * len(envs)
+        episode_rngs = [rngs.EpisodeRngs(seed) for seed in seeds]
+        current, observations = rngs.current, []
+        for env, seed, own_rngs in zip(envs, seeds, episode_rngs, strict=True):
+            current[0] = own_rngs
+            observations.append(env.reset(seed=seed)[0])
+        steps = [env.step for env in envs]
+        live, ended = list(range(len(envs))), list[int]()
+        for length in range(1, limit + 1):
+            chosen = self._decode(channel.exchange(self._encode(live, observations, ended)), live)
+            observations, ended = [], []
+            try:
+                for episode, action in zip(live, chosen):  # noqa: B905 (hot loop)
+                    current[0] = episode_rngs[episode]
+                    observation, reward, terminated, truncated, info = steps[episode](action)
+                    returns[episode] += float(reward)
+                    lengths[episode] = length
+                    if terminated or truncated:
+                        ended.append(episode)
+                        metrics[episode] = info.get("metrics")
+                    else:
+                        observations.append(observation)
+            except Exception as error:
+                message = f"the environment refused action {action}: {summarise(error)}"
+                raise ProgramFailure("invalid", message, episode=episode) from None
+            if ended and not (live := [episode for episode in live if episode not in ended]):
+                break
+        channel.exchange(PICKLED + pickle.dumps(([], [])))
+        return returns, metrics
+
+    def _encode(self, live: list[int], observations: list[Any], ended: list[int]) -> bytes:
+        """Encode one step's observations, as raw bytes where possible since that is fastest."""
+        if self._raw_dtype is None:
+            return PICKLED + pickle.dumps((live, observations))
+        if not ended and getattr(observations[0], "dtype", None) == self._raw_dtype:
+            try:
+                step = RAW + b"".join(observations)
+                if len(step) == 1 + self._raw_size * len(live):
+                    return step
+            except (TypeError, BufferError):  # Not all are contiguous arrays.
+                pass
+        return PICKLED + pickle.dumps((live, np.array(observations)))
+
+    def _take_env(self) -> Env:
+        if self._spare_envs:
+            return self._spare_envs.pop()
+        return environment.make(self.task["env_id"], self.task["env_args"])
+
+    def _make_recorder(self, kind: str) -> Recorder:
+        arguments = self.task["env_args"] | {"render_mode": "rgb_array"}
+        try:
+            return Recorder(environment.make(self.task["env_id"], arguments), kind)
+        except TypeError:
+            raise ProgramFailure("invalid", "the environment takes no render_mode") from None

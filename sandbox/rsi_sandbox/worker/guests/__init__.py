@@ -1,0 +1,1 @@
+"""Runs a candidate program inside its confined process, which is called a guest."""

@@ -1,0 +1,46 @@
+"""Runs a program's functions in the candidate's process when the task's evaluator calls them."""
+
+import pickle
+from time import perf_counter
+
+from rsi_sandbox.worker.common import rngs, serialization
+from rsi_sandbox.worker.common.channel import MAX_MESSAGE_BYTES
+from rsi_sandbox.worker.common.errors import ProgramFailure
+from rsi_sandbox.worker.guests import runtime
+
+
+class FunctionGuest:
+    """Answers three kinds of request, each a pickled pair.
+
+    `(None, source)` loads a program, `(name, None)` looks a name up in it, and
+    `(name, (args, kwargs))` calls one of its functions.
+    """
+
+    def __init__(self, seed: int) -> None:
+        self._seed = seed
+
+    def handle(self, request: bytes) -> bytes:
+        runtime.progress[0] = perf_counter()
+        name, arguments = pickle.loads(request)
+        if name is None:
+            rngs.current[0] = rngs.EpisodeRngs(self._seed)
+            self._await = runtime.make_awaiter(arguments)
+            self._names = runtime.run_module(runtime.compile_program(arguments))
+            return b""
+        if arguments is not None:
+            answer = self._await(self._names[name](*arguments[0], **arguments[1]))
+        elif name not in self._names:
+            answer = ("missing", None)
+        elif callable(self._names[name]):
+            answer = ("function", None)
+        else:
+            answer = ("value", self._names[name])
+        try:
+            reply = serialization.encode(answer)
+        except serialization.UnsupportedData as error:
+            message = f"{name} gave a {error}; only plain data and numeric arrays can be returned"
+            raise ProgramFailure("invalid", message) from None
+        if len(reply) >= MAX_MESSAGE_BYTES:
+            message = f"{name} gave over {MAX_MESSAGE_BYTES >> 20} MB of data"
+            raise ProgramFailure("invalid", message)
+        return reply

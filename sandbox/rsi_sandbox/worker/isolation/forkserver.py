@@ -1,0 +1,158 @@
+"""Forks a clean, confined process (a guest) for each candidate, and cleans up after it.
+
+A message from the scorer lists modules to import. The server then kills the last guest, empties
+its scratch folder, and answers with that guest's exit status and a new guest's pipes.
+"""
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from rsi_sandbox.worker.common.settings import WorkerSettings
+from rsi_sandbox.worker.isolation import linux
+from rsi_sandbox.worker.isolation.confinement import Confinement
+
+GuestMain = Callable[[int, int], None]
+"""Runs in the guest, given the descriptors to read from and write to."""
+
+_FORK_RETRY_SECONDS = 120
+
+
+class ForkServer:
+    """Controls a fork server. One guest is forked ahead of need, to hide its start-up time."""
+
+    def __init__(self, settings: WorkerSettings, scratch: Path, main: GuestMain) -> None:
+        self._socket, server_end = socket.socketpair()
+        linux.fork(_serve, server_end, settings, scratch, main, keep=[server_end.fileno()])
+        server_end.close()
+        self._loaded: set[str] = set()
+        self._reply_pending = False
+        self._next: tuple[int, list[int]] | None = None
+
+    def take_guest(self, modules: set[str]) -> tuple[int, list[int]]:
+        """Return the process id and pipes of an unused guest that has `modules` imported."""
+        if self._reply_pending:
+            self.read_exit_status()
+        if self._next is None or not modules <= self._loaded:
+            for fd in self._next[1] if self._next else ():
+                os.close(fd)
+            self._loaded |= modules
+            self.replace_guest(sorted(modules))
+            self.read_exit_status()
+        assert self._next is not None
+        guest, self._next = self._next, None
+        return guest
+
+    def replace_guest(self, modules: Sequence[str] = ()) -> None:
+        self._socket.sendall(json.dumps(modules).encode())
+        self._reply_pending = True
+
+    def read_exit_status(self) -> int:
+        """Wait for `replace_guest` to finish, and return the exit status of the guest it ended."""
+        reply, pipes, _, _ = socket.recv_fds(self._socket, 64, 3)
+        if not reply:
+            raise SystemExit("the fork server died")
+        status, pid = map(int, reply.split())
+        self._reply_pending, self._next = False, (pid, pipes)
+        return status
+
+
+def _serve(scorer: socket.socket, settings: WorkerSettings, scratch: Path, main: GuestMain) -> None:
+    linux.adopt_orphans()
+    scratch.mkdir(parents=True, exist_ok=True)
+    os.chdir(scratch)
+    os.environ["HOME"] = os.environ["TMPDIR"] = tempfile.tempdir = str(scratch)
+    confinement = Confinement(settings, scratch)
+    gc.freeze()
+    guest = None
+    try:
+        with contextlib.suppress(ConnectionError):
+            while request := scorer.recv(4096):
+                status = _end_guest(guest, scratch) if guest else 0
+                guest = None
+                if modules := json.loads(request):
+                    _preload(modules)
+                    confinement.measure_baseline()
+                guest, pipes = _start_guest(confinement, main)
+                socket.send_fds(scorer, [b"%d %d" % (status, guest)], pipes)
+                for fd in pipes:
+                    os.close(fd)
+    finally:
+        if guest:
+            _end_guest(guest, scratch)
+
+
+def _preload(modules: list[str]) -> None:
+    for module in modules:
+        # The candidate's own import will fail again, with a traceback that is its own.
+        with contextlib.suppress(Exception):
+            importlib.import_module(module)
+    # scikit-learn finds its thread pools through this. A guest may not read /proc, and need not.
+    if threadpoolctl := sys.modules.get("threadpoolctl"):
+        vars(threadpoolctl)["_HAS_PROCFS"] = False
+    gc.freeze()
+
+
+def _start_guest(confinement: Confinement, main: GuestMain) -> tuple[int, list[int]]:
+    (requests, to_guest), (from_guest, replies), (output, prints) = os.pipe(), os.pipe(), os.pipe()
+    # Nobody reads prints until the end: a flood must fill the pipe and fail, not block.
+    os.set_blocking(prints, False)
+
+    def become_guest() -> None:
+        confinement.enter()
+        os.dup2(prints, 1)
+        os.dup2(prints, 2)
+        main(requests, replies)
+
+    guest_fds = [requests, replies, prints]
+    deadline = time.monotonic() + _FORK_RETRY_SECONDS
+    while True:
+        try:
+            pid = linux.fork(become_guest, keep=guest_fds + confinement.descriptors)
+            break
+        except BlockingIOError:  # Another slot's guest hit the process limit, and will time out.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)  # The guest does so too; either may be the first to run.
+    for fd in guest_fds:
+        os.close(fd)
+    return pid, [to_guest, from_guest, output]
+
+
+def _end_guest(guest: int, scratch: Path) -> int:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(guest, signal.SIGKILL)
+    os.kill(guest, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(guest, 0)[1])
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.waitpid(-guest, 0)
+    _empty_folder(scratch)
+    return status
+
+
+def _empty_folder(folder: Path) -> None:
+    """Delete a folder's contents by moving nested ones to the top, which works at any depth."""
+    with contextlib.suppress(FileNotFoundError):  # The supervisor removes it all on its way out.
+        while entries := list(folder.iterdir()):
+            for entry in entries:
+                if entry.is_symlink() or not entry.is_dir():
+                    entry.unlink()
+                    continue
+                entry.chmod(0o700)
+                for inner in list(entry.iterdir()):
+                    if inner.is_dir() and not inner.is_symlink():
+                        inner.chmod(0o700)
+                    inner.rename(folder / os.urandom(16).hex())
+                entry.rmdir()

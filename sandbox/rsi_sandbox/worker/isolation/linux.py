@@ -1,0 +1,64 @@
+"""Wraps process calls that the standard library lacks. Only `fork` has any effect off Linux."""
+
+import ctypes
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from typing import Any
+
+IS_LINUX = sys.platform == "linux"
+libc = ctypes.CDLL(None, use_errno=True)
+
+_SET_PDEATHSIG, _SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 4, 36, 38
+_CAPABILITY_VERSION_3 = 0x20080522
+_MAX_OPEN_FILES = os.sysconf("SC_OPEN_MAX")
+
+
+def _prctl(option: int, value: int) -> None:
+    if IS_LINUX:
+        libc.prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def hide_memory() -> None:
+    """Stop other processes of this user from reading this one through /proc or ptrace."""
+    _prctl(_SET_DUMPABLE, 0)
+
+
+def expose_memory() -> None:
+    """Undo `hide_memory`, which also bars a process from writing its own /proc files."""
+    _prctl(_SET_DUMPABLE, 1)
+
+
+def die_with_parent() -> None:
+    _prctl(_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def adopt_orphans() -> None:
+    _prctl(_SET_CHILD_SUBREAPER, 1)
+
+
+def drop_privileges() -> None:
+    """Give up root's capabilities, and any way to gain privileges by running a program."""
+    _prctl(_SET_NO_NEW_PRIVS, 1)
+    if IS_LINUX:
+        libc.capset((ctypes.c_uint32 * 2)(_CAPABILITY_VERSION_3, 0), (ctypes.c_uint32 * 6)())
+
+
+def fork(target: Callable[..., None], *args: Any, keep: Iterable[int]) -> int:
+    """Run `target` in a child that holds stdout, stderr and `keep`, and no other descriptor."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        lowest = 3
+        for fd in (*sorted(keep), _MAX_OPEN_FILES):
+            os.closerange(lowest, fd)
+            lowest = fd + 1
+        target(*args)
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)

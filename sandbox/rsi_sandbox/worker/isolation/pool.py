@@ -1,0 +1,100 @@
+"""Gives a scorer a new confined process (a guest) for each evaluation, and keeps its output."""
+
+import contextlib
+import os
+import re
+import signal
+from collections.abc import Iterator, Sequence
+
+from rsi_sandbox.worker.common.channel import MAX_OUTPUT_BYTES, Channel
+from rsi_sandbox.worker.common.errors import ProgramFailure
+from rsi_sandbox.worker.common.settings import WorkerSettings
+from rsi_sandbox.worker.isolation import linux
+from rsi_sandbox.worker.isolation.forkserver import ForkServer, GuestMain
+from rsi_sandbox.worker.isolation.pipes import GuestDied, PipeChannel
+
+_SCIPY_MODULES = ["integrate", "interpolate", "linalg", "ndimage", "optimize"]
+_SCIPY_MODULES += ["signal", "sparse", "spatial", "special", "stats"]
+# These are slow to import and to fork, so they are preloaded only for programs that name them.
+_HEAVY_MODULES = {
+    "torch": re.compile(r"\btorch\b"),
+    "cvxpy": re.compile(r"\bcvxpy\b"),
+    "control": re.compile(r"(import|from) control\b"),
+    "sklearn.base": re.compile(r"\bsklearn\b"),
+    **{f"scipy.{name}": re.compile(rf"scipy(\.| import .*\b){name}\b") for name in _SCIPY_MODULES},
+}
+_ANY_HEAVY = re.compile("torch|cvxpy|control|sklearn|scipy")
+
+
+class GuestPool:
+    """Supplies one slot's guests from two fork servers, one of which preloads heavy libraries."""
+
+    def __init__(
+        self, settings: WorkerSettings, slot: int, main: GuestMain, progress: "memoryview[float]"
+    ) -> None:
+        self._light = ForkServer(settings, settings.scratch(slot) / "light", main)
+        self._heavy = ForkServer(settings, settings.scratch(slot) / "heavy", main)
+        self._progress, self._memory_mb = progress, settings.memory_mb
+        self._output = b""
+        self.timeout = self.call_timeout = 60.0
+
+    def take_output(self) -> str:
+        """Return what guests have printed since the last call."""
+        output, self._output = self._output, b""
+        return output.decode(errors="replace")
+
+    @contextlib.contextmanager
+    def connect(self, programs: Sequence[str], episodes: int) -> Iterator[Channel]:
+        """Open a channel to a new guest, and have the guest killed when the block ends."""
+        modules = _heavy_modules(programs[0])
+        server = self._heavy if modules else self._light
+        pid, (to_guest, from_guest, output) = server.take_guest(modules)
+        os.set_blocking(to_guest, False)
+        os.set_blocking(output, False)
+        self._progress[1] = 0
+        timeouts = self.timeout, self.call_timeout
+        channel = PipeChannel(to_guest, from_guest, self._progress, episodes, *timeouts)
+        try:
+            try:
+                with _on_one_core(pid):
+                    yield channel
+            finally:
+                server.replace_guest()
+        except GuestDied:
+            message = self._describe_exit(server.read_exit_status())
+            raise ProgramFailure("crash", message, episode=channel.episode()) from None
+        finally:
+            with contextlib.suppress(BlockingIOError):
+                self._output += os.read(output, MAX_OUTPUT_BYTES - len(self._output))
+            for fd in (to_guest, from_guest, output):
+                os.close(fd)
+
+    def _describe_exit(self, status: int) -> str:
+        if status >= 0:
+            return f"the program ended its own process (exit code {status})"
+        if status == -signal.SIGKILL:
+            return f"the program used over {self._memory_mb} MB, or closed its own process's pipes"
+        return f"the program crashed: {signal.strsignal(-status)} (signal {-status})"
+
+
+def _heavy_modules(program: str) -> set[str]:
+    if not _ANY_HEAVY.search(program):
+        return set()
+    return {module for module, pattern in _HEAVY_MODULES.items() if pattern.search(program)}
+
+
+@contextlib.contextmanager
+def _on_one_core(guest: int) -> Iterator[None]:
+    """Pin scorer and guest to one core: they take turns, and waking a second core is slow."""
+    if not linux.IS_LINUX:
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    with contextlib.suppress(OSError):
+        core = {linux.libc.sched_getcpu()}
+        os.sched_setaffinity(0, core)
+        os.sched_setaffinity(guest, core)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, allowed)
