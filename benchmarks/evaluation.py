@@ -14,7 +14,7 @@ from typing import Any
 import gymnasium as gym
 
 from benchmarks import report
-from rsi_sandbox.backends.docker import DockerBackend
+from rsi_sandbox.backends.docker.backend import DockerBackend
 from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import Resources, Scoring
 from support.policies import policy

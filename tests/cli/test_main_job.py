@@ -14,7 +14,7 @@ import docker
 import pytest
 
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_sandbox.backends.docker import RUN_LABEL
+from rsi_sandbox.backends.docker.backend import RUN_LABEL
 from support.cli import count, query, rsi, show, spawn, stop_engine, wait_for, write
 from support.inprocess import climber, write_hill
 from support.model_server import fenced

@@ -14,6 +14,7 @@ from msgspec import Meta, Struct
 
 from rsi_engine.config.options import About
 from rsi_engine.config.seeds import parse_seeds
+from rsi_sandbox.backends.registry import BACKENDS
 
 _FRESH_SEEDS = range(1_000_000, 2**31)
 
@@ -24,6 +25,8 @@ Amount = Annotated[float, Meta(gt=0, le=10**9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Seeds = tuple[int, ...]
+SANDBOXES = ("auto", *BACKENDS)
+SandboxName = Annotated[str, About("Where candidates run; auto prefers Docker.", choices=SANDBOXES)]
 
 
 def parse_amount(text: str, what: str) -> float:
@@ -112,9 +115,7 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     metric: Annotated[
         str | None, About("Score by this metric of another tool's evaluator.", "NAME")
     ] = None
-    sandbox: Annotated[
-        Literal["auto", "docker", "local"], About("Where candidates run; auto prefers Docker.")
-    ] = "auto"
+    sandbox: SandboxName = "auto"
     image: Annotated[str | None, About("Use this Docker image as it is.", "NAME")] = None
     base_image: Annotated[
         str | None, About("Build the image with scientific libraries, on this base.", "NAME")

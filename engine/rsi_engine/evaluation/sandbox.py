@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsi_engine.config.spec import Spec
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.tasks.base import Task
+from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_engine.util.machine import missing_extra
-from rsi_sandbox.backends.choice import Walls, choose_backend
+from rsi_sandbox.backends.base import BackendSettings
+from rsi_sandbox.backends.choice import choose_backend
 from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import BadTask, Notify, Report, Resources, SandboxError, Scoring
 
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 @contextlib.asynccontextmanager
 async def open_sandbox(
     spec: Spec,
-    task: Task,
+    task: TaskSpec,
     files: dict[str, bytes],
     notify: Notify,
     owner: RunFolder | None = None,
@@ -30,12 +32,12 @@ async def open_sandbox(
     """Yields a started sandbox. `notify` gets its progress, always on the event loop's thread."""
     settings = spec.evaluation
     assert settings.memory
-    scoring = task.scoring(settings, files)
+    is_external, scoring = task_of(task).is_external, task_of(task).scoring(settings, files)
     resources = Resources(
         slots=spec.concurrency or 1,
         memory_mb=settings.memory,
-        in_process=settings.in_process and not task.is_external,
-        shares_task=settings.in_process or task.is_external,
+        in_process=settings.in_process and not is_external,
+        shares_task=settings.in_process or is_external,
     )
     try:
         sandbox = await _make(spec, scoring, resources, notify, owner)
@@ -55,20 +57,22 @@ async def _make(
     spec: Spec, scoring: Scoring, resources: Resources, notify: Notify, owner: RunFolder | None
 ) -> "WorkerSandbox | ClusterSandbox":
     settings, loop = spec.evaluation, asyncio.get_running_loop()
-    walls = Walls(settings.sandbox, settings.image, settings.base_image)
+    choice = BackendSettings(settings.sandbox, settings.image, settings.base_image)
     if settings.cluster:
         if fix := missing_extra("cluster"):
             raise UsageError(f"--cluster needs the cluster extra. Install it: {fix}")
         from rsi_sandbox.cluster.dispatch import ClusterSandbox
 
-        return ClusterSandbox(settings.cluster, walls, scoring, resources, notify, spec.concurrency)
+        return ClusterSandbox(
+            settings.cluster, choice, scoring, resources, notify, spec.concurrency
+        )
 
     def notify_from_any_thread(text: str) -> None:
         loop.call_soon_threadsafe(notify, text)
 
     backend = await asyncio.to_thread(
         choose_backend,
-        walls,
+        choice,
         scoring,
         notify_from_any_thread,
         str(owner.path) if owner else "",
@@ -85,8 +89,8 @@ def _has_ended(run: RunFolder) -> bool:
     return False
 
 
-def _check_confinement(report: Report, spec: Spec, task: Task) -> None:
-    is_all_ours = not task.spec.has_outside_code and not spec.models.names
+def _check_confinement(report: Report, spec: Spec, task: TaskSpec) -> None:
+    is_all_ours = not task.has_outside_code and not spec.models.names
     if not (report.confined or is_all_ours or spec.evaluation.unconfined):
         raise UsageError(
             "Nothing here can confine a candidate, and this would run code that is not ours. "
@@ -94,13 +98,13 @@ def _check_confinement(report: Report, spec: Spec, task: Task) -> None:
         )
 
 
-def describe_gaps(report: Report, task: Task) -> list[str]:
+def describe_gaps(report: Report, task: TaskSpec) -> list[str]:
     """Returns sentences that name what this sandbox does not protect."""
     gaps = dict(report.gaps)
     sentences = []
     if gaps.pop("score", None):
         gaps.pop("secrets", None)
-        if not task.is_external:  # Another tool's task has a warning of its own.
+        if not task_of(task).is_external:  # Another tool's task has a warning of its own.
             sentences.append("Scored in-process: a candidate can read its task and fake its score.")
     if gaps:
         risks = "; ".join(gaps.values())

@@ -64,11 +64,10 @@ async def open_recording_sandbox(
     folder: RunFolder, state: RunState, notify: Notify
 ) -> AsyncIterator[Sandbox]:
     """Starts a small sandbox for recording, on this machine even if the run is on a cluster."""
-    task, files = task_of(state.task), read_files(folder.task)
-    check_recordable(task, files)
+    check_recordable(task_of(state.task), files := read_files(folder.task))
     here = msgspec.structs.replace(state.spec.evaluation, cluster=None)
     spec = msgspec.structs.replace(state.spec, concurrency=1, evaluation=here)
-    async with open_sandbox(spec, task, files, notify) as sandbox:
+    async with open_sandbox(spec, state.task, files, notify) as sandbox:
         yield sandbox
 
 

@@ -38,22 +38,24 @@ class Mutate(Operator):
         def attempt() -> Proposal | None:
             [mutation] = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))
             child = mutation(source, rng)
-            return child and child._replace(code=tidy(child.code, keep_zeros=mutation is _grow))
+            return child and child._replace(
+                code=tidy(child.code, keep_zeros=mutation is _add_zero_terms)
+            )
 
         return context.first_new(attempt, otherwise="found nothing new to change")
 
 
 def _add_term(source: Source, rng: random.Random) -> Proposal | None:
-    if not (site := _formula(source, rng)):
+    if not (site := _random_formula(source, rng)):
         return None
     formula, names = site
-    term = _term(rng, names)
-    code = source.replace(formula, f"{source.text(formula)} {_signed(rng)} * {term}")
+    term = _random_term(rng, names)
+    code = source.replace(formula, f"{source.text(formula)} {_random_signed(rng)} * {term}")
     return Proposal(code, f"added {term}")
 
 
-def _grow(source: Source, rng: random.Random) -> Proposal | None:
-    """Terms of weight zero in every formula. They change nothing, until `tune` finds their use."""
+def _add_zero_terms(source: Source, rng: random.Random) -> Proposal | None:
+    """Adds terms of weight zero to each sum. They change nothing until `tune` gives them weight."""
     formulas = [
         node
         for node in _formulas(source)
@@ -61,7 +63,7 @@ def _grow(source: Source, rng: random.Random) -> Proposal | None:
     ]
     if not formulas or not (names := _quantities(source, formulas[0])):
         return None
-    drawn = (_term(rng, names) for _ in range(rng.randint(1, 3)))
+    drawn = (_random_term(rng, names) for _ in range(rng.randint(1, 3)))
     terms = [term for term in dict.fromkeys(drawn) if term not in source.text(formulas[0])]
     code = source.code
     for formula in reversed(formulas):
@@ -71,7 +73,7 @@ def _grow(source: Source, rng: random.Random) -> Proposal | None:
     return Proposal(code, f"room for {', '.join(terms)}") if terms else None
 
 
-def _term(rng: random.Random, names: list[str]) -> str:
+def _random_term(rng: random.Random, names: list[str]) -> str:
     a, b = rng.choice(names), rng.choice(names)
     return rng.choice(_TERMS).format(a=a, b=b)
 
@@ -79,17 +81,16 @@ def _term(rng: random.Random, names: list[str]) -> str:
 def _round_constants(source: Source, rng: random.Random) -> Proposal | None:
     constants, digits = find_constants(source.code), rng.choice((1, 2, 2, 3))
     values = [float(f"{constant.value:.{digits}g}") for constant in constants]
-    return Proposal(
-        rewrite(source.code, constants, values), f"rounded to {digits} digit{'s' * (digits > 1)}"
-    )
+    name = "rounded to 1 digit" if digits == 1 else f"rounded to {digits} digits"
+    return Proposal(rewrite(source.code, constants, values), name)
 
 
 def _add_branch(source: Source, rng: random.Random) -> Proposal | None:
-    if not (site := _formula(source, rng)):
+    if not (site := _random_formula(source, rng)):
         return None
     formula, names = site
-    test = f"{rng.choice(names)} {rng.choice('<>')} {_draw(rng, 0.5)}"
-    change = f"{_draw(rng, 1.0)} * {rng.choice(names)} {_signed(rng)}"
+    test = f"{rng.choice(names)} {rng.choice('<>')} {_random_number(rng, 0.5)}"
+    change = f"{_random_number(rng, 1.0)} * {rng.choice(names)} {_random_signed(rng)}"
     code = source.replace(formula, f"{source.text(formula)} + ({change} if {test} else 0)")
     return Proposal(code, f"branch on {test}")
 
@@ -100,7 +101,9 @@ def _drop_term(source: Source, rng: random.Random) -> Proposal | None:
         return None
     node = rng.choice(sums)
     assert isinstance(node, ast.BinOp)
-    return Proposal(source.replace(node, source.text(node.left)), f"dropped {_brief(node.right)}")
+    return Proposal(
+        source.replace(node, source.text(node.left)), f"dropped {_short_text(node.right)}"
+    )
 
 
 def _swap_operator(source: Source, rng: random.Random) -> Proposal | None:
@@ -119,7 +122,7 @@ def _swap_operator(source: Source, rng: random.Random) -> Proposal | None:
     start, end = source.span(left)[1], source.span(right)[0]
     between = source.code[start:end].replace(old, _SWAPS[old], 1)
     code = source.code[:start] + between + source.code[end:]
-    return Proposal(code, f"{_SWAPS[old]} for {old} before {_brief(right)}")
+    return Proposal(code, f"{_SWAPS[old]} for {old} before {_short_text(right)}")
 
 
 def _swap_variable(source: Source, rng: random.Random) -> Proposal | None:
@@ -132,10 +135,10 @@ def _swap_variable(source: Source, rng: random.Random) -> Proposal | None:
     if not others:
         return None
     name = rng.choice(others)
-    return Proposal(source.replace(node, name), f"{name} for {_brief(node)}")
+    return Proposal(source.replace(node, name), f"{name} for {_short_text(node)}")
 
 
-def _nudge_constant(source: Source, rng: random.Random) -> Proposal | None:
+def _perturb_constant(source: Source, rng: random.Random) -> Proposal | None:
     if not (constants := find_constants(source.code)):
         return None
     constant = rng.choice(constants)
@@ -145,37 +148,37 @@ def _nudge_constant(source: Source, rng: random.Random) -> Proposal | None:
     return Proposal(rewrite(source.code, [constant], [value]), f"{shown:g} for {constant.value:g}")
 
 
-def _shake_constants(source: Source, rng: random.Random) -> Proposal | None:
-    constants, reach = find_constants(source.code), rng.choice((0.1, 0.3, 1.0))
-    steps = [reach * (abs(constant.value) or 1.0) for constant in constants]
+def _perturb_all_constants(source: Source, rng: random.Random) -> Proposal | None:
+    constants, scale = find_constants(source.code), rng.choice((0.1, 0.3, 1.0))
+    steps = [scale * (abs(constant.value) or 1.0) for constant in constants]
     drawn = [rng.gauss(each.value, step) for each, step in zip(constants, steps, strict=True)]
     values = rounded(drawn, [step / 10 for step in steps]).tolist()
-    return Proposal(rewrite(source.code, constants, values), f"shook constants by {reach:.0%}")
+    return Proposal(rewrite(source.code, constants, values), f"shook constants by {scale:.0%}")
 
 
 _MUTATIONS: dict[Callable[[Source, random.Random], Proposal | None], float] = {
-    _grow: 3,
+    _add_zero_terms: 3,
     _add_term: 2,
     _round_constants: 0.5,
     _add_branch: 1,
     _drop_term: 1.5,
     _swap_operator: 1,
     _swap_variable: 1,
-    _nudge_constant: 2,
-    _shake_constants: 1.5,
+    _perturb_constant: 2,
+    _perturb_all_constants: 1.5,
 }
 
 
-def _draw(rng: random.Random, spread: float) -> float:
+def _random_number(rng: random.Random, spread: float) -> float:
     return round(rng.gauss(0, spread), 2) + 0.0
 
 
-def _signed(rng: random.Random) -> str:
-    number = _draw(rng, rng.choice((0.2, 1.0)))
+def _random_signed(rng: random.Random) -> str:
+    number = _random_number(rng, rng.choice((0.2, 1.0)))
     return f"{'-' if number < 0 else '+'} {abs(number)}"
 
 
-def _brief(node: ast.expr) -> str:
+def _short_text(node: ast.expr) -> str:
     text = ast.unparse(node)
     return text if len(text) <= 24 else text[:23] + "…"
 
@@ -185,7 +188,7 @@ def _is_arithmetic(node: ast.AST) -> bool:
 
 
 def _is_structural(source: Source, node: ast.AST) -> bool:
-    """Part of an index or a loop's bounds, where a random change only breaks things."""
+    """Says whether a node is in an index or a loop's bounds, where a change only breaks things."""
     for parent in source.ancestors(node):
         if isinstance(parent, ast.Subscript | ast.While | ast.For | ast.comprehension):
             return True
@@ -195,7 +198,7 @@ def _is_structural(source: Source, node: ast.AST) -> bool:
 
 
 def _is_operand(source: Source, node: ast.AST) -> bool:
-    """A variable, or an element of one, that the program computes with."""
+    """Says whether a node is a variable, or an element of one, used in arithmetic or a test."""
     is_element = isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)
     if not (isinstance(node, ast.Name) or is_element):
         return False
@@ -205,7 +208,7 @@ def _is_operand(source: Source, node: ast.AST) -> bool:
 
 
 def _quantities(source: Source, site: ast.expr) -> list[str]:
-    """Numbers that have a value at `site`: operands, and names unpacked from a sequence."""
+    """Lists the numbers that have a value at `site`: operands, and unpacked names."""
     scope, found = source.scope(site), list[str]()
     statement = next(up for up in source.ancestors(site) if isinstance(up, ast.stmt))
     for node in ast.walk(scope):
@@ -219,7 +222,7 @@ def _quantities(source: Source, site: ast.expr) -> list[str]:
 
 
 def _formulas(source: Source) -> list[ast.expr]:
-    """Whole arithmetic expressions, which a term can be appended to."""
+    """Lists the whole arithmetic expressions, to which a term can be added."""
     return [
         node
         for node in source.editable
@@ -232,8 +235,8 @@ def _formulas(source: Source) -> list[ast.expr]:
     ]
 
 
-def _formula(source: Source, rng: random.Random) -> tuple[ast.expr, list[str]] | None:
-    """One of them, and the names in its reach."""
+def _random_formula(source: Source, rng: random.Random) -> tuple[ast.expr, list[str]] | None:
+    """Draws one formula, and lists the numbers that it could use."""
     if not (formulas := _formulas(source)):
         return None
     formula = rng.choice(formulas)

@@ -10,7 +10,7 @@ from rsi_engine.programs.source import Source, source_of
 from rsi_engine.searches.base import ProposalRequest
 
 _Place = tuple[str, str, int]
-"""A scope's name, what the part is (a target, `return` or `if`), and which such in that scope."""
+"""Identifies a part by its scope, its role (a variable, `return` or `if`) and its position."""
 
 
 class Splice(Operator):
@@ -55,7 +55,7 @@ class Splice(Operator):
 
 
 def _parts(source: Source) -> dict[_Place, ast.expr]:
-    """Assigned values, returned values and conditions; each row, where the value is a table."""
+    """Finds what can be exchanged: assigned and returned values, conditions and table rows."""
     parts: dict[_Place, ast.expr] = {}
     counts = Counter[tuple[str, str]]()
     for node in source.editable:

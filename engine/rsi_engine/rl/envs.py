@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsi_engine.util.errors import UsageError
-from rsi_sandbox.worker import environment
-from rsi_sandbox.worker.failure import TaskError
+from rsi_sandbox.worker.common.errors import TaskError
+from rsi_sandbox.worker.evaluators import environment
 
 Array = NDArray[Any]
 

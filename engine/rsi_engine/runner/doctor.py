@@ -15,7 +15,8 @@ from rsi_engine.runner.planning import make_plan
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.machine import EXTRAS, missing_extra
-from rsi_sandbox.backends.choice import Walls, choose_backend
+from rsi_sandbox.backends.base import BackendSettings
+from rsi_sandbox.backends.choice import choose_backend
 from rsi_sandbox.protocol import Notify, Scoring
 
 _SANDBOX_FIXES = {
@@ -64,7 +65,7 @@ def _keys() -> str:
 
 
 def _docker() -> Finding:
-    backend = choose_backend(Walls(), Scoring(kind="policy"), lambda _: None)
+    backend = choose_backend(BackendSettings(), Scoring(kind="policy"), lambda _: None)
     if backend.name == "docker":
         return Finding("Docker", "ok", "it answers")
     return Finding("Docker", "warning", "none, so programs run in the local sandbox")
@@ -73,10 +74,9 @@ def _docker() -> Finding:
 async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIterator[Finding]:
     name = "Docker" if backend == "docker" else "Local sandbox"
     plan = make_plan("CartPole-v1", {"sandbox": backend, "concurrency": 1, "image": image})
-    task = task_of(plan.task)
     try:
-        async with open_sandbox(plan.spec, task, {}, notify) as sandbox:
-            program = task.starting_program(sandbox.environment)
+        async with open_sandbox(plan.spec, plan.task, {}, notify) as sandbox:
+            program = task_of(plan.task).starting_program(sandbox.environment)
             [outcome] = await sandbox.evaluate([program], [0])
             report = sandbox.report
     except RunError as error:
@@ -90,7 +90,7 @@ async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIter
     yield Finding(name, "ok", "scored a program")
     if backend == "docker":
         yield Finding("Image", "ok", f"Python {report.python}, with {', '.join(report.libraries)}")
-    if gaps := describe_gaps(report, task):
+    if gaps := describe_gaps(report, plan.task):
         yield Finding(f"Confinement: {backend}", "warning", " ".join(gaps), _SANDBOX_FIXES[backend])
     else:
         yield Finding(f"Confinement: {backend}", "ok", "every protection is in force")

@@ -31,12 +31,13 @@ class Score:
 async def evaluate_plan(plan: Plan, notify: Notify) -> Score:
     spec, heldout = msgspec.structs.replace(plan.spec, concurrency=1), None
     task = task_of(plan.task)
-    async with open_sandbox(spec, task, plan.files, notify) as sandbox:
+    async with open_sandbox(spec, plan.task, plan.files, notify) as sandbox:
         program = task.starting_program(sandbox.environment)
         [outcome] = await sandbox.evaluate([program], spec.evaluation.seeds or ())
         if spec.evaluation.heldout_seeds and not outcome.failure:
             [heldout] = await sandbox.evaluate([program], spec.evaluation.heldout_seeds)
-    for message in (*describe_gaps(sandbox.report, task), *plan.task.cautions, *plan.task.notes):
+    gaps = describe_gaps(sandbox.report, plan.task)
+    for message in (*gaps, *plan.task.cautions, *plan.task.notes):
         notify(message)
     for warning in [] if outcome.failure else task.first_score_warnings(outcome.metrics):
         notify(warning)

@@ -34,15 +34,15 @@ class SearchRun:
 
     async def work(self, writer: EventWriter[SearchState], handler: CommandHandler) -> str:
         """Searches until the run is finished, and returns the reason why it is."""
-        state, folder, task = writer.state, writer.folder, task_of(writer.state.task)
+        state, folder, task = writer.state, writer.folder, writer.state.task
         files = read_files(folder.task)
         async with open_sandbox(state.spec, task, files, writer.notice, folder) as sandbox:
-            prompts = Prompts(folder, state, sandbox.environment, sandbox.report, task)
+            prompts = Prompts(folder, state, sandbox.environment, sandbox.report, task_of(task))
             async with open_dispatcher(writer, prompts) as llm:
                 writer.log(
                     events.Opened(pid=os.getpid(), sandbox=sandbox.report, format=FORMAT_VERSION)
                 )
-                for warning in (*describe_gaps(sandbox.report, task), *state.task.cautions):
+                for warning in (*describe_gaps(sandbox.report, task), *task.cautions):
                     writer.warn(warning)
                 loop = Loop(writer, self._strategy, sandbox, llm, handler)
                 await loop.pipeline.score_start(sandbox.environment)

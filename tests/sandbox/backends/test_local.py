@@ -2,9 +2,9 @@
 
 import pytest
 
-from rsi_engine.errors import UsageError
-from rsi_engine.plan import make_plan
-from rsi_engine.sandboxes import open_sandbox
+from rsi_engine.evaluation.sandbox import open_sandbox
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.util.errors import UsageError
 from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import Report
 from support.policies import policy

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.evaluation import evaluate_plan
-from rsi_engine.plan import make_plan
+from rsi_engine.runner.planning import make_plan
+from rsi_engine.runner.scoring import evaluate_plan
 from support.cli import write
 from support.policies import plain_loop, policy
 

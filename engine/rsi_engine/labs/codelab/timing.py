@@ -17,7 +17,6 @@ from rsi_engine.labs.codelab.suites import Workload
 from rsi_engine.labs.common import Span, share_of
 from rsi_engine.rl.session import Saved, StageResult
 from rsi_engine.tasks.base import SHIPPED
-from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
 
 _LIMIT_SECONDS = 300.0
@@ -59,7 +58,7 @@ class Timing:
         notices: list[str] = []
         harness = (SHIPPED / "codelab/program.py").read_text("utf-8")
         task = TaskSpec(name="codelab", kind="function")
-        opening = open_sandbox(self._spec, task_of(task), self._files, notices.append)
+        opening = open_sandbox(self._spec, task, self._files, notices.append)
         with asyncio.Runner() as runner:
             sandbox = runner.run(opening.__aenter__())
             try:

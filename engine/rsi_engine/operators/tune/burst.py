@@ -1,4 +1,4 @@
-"""`tune`: one bounded burst of CMA-ES over a program's constants."""
+"""Makes one `tune` proposal: a burst of a few rounds of CMA-ES over a program's constants."""
 
 import asyncio
 import math
@@ -16,85 +16,80 @@ from rsi_engine.programs.constants import find_constants, rewrite, rounded
 from rsi_engine.programs.source import source_of
 from rsi_engine.programs.tidy import tidy
 
-_MOST_CONSTANTS = 160
-_FEWEST_ROUNDS, _MOST_ROUNDS = 3, 20
-_SCORINGS_A_BURST = 8
-"""A burst costs about this many times what it costs to score its child."""
-_PROBE_EPISODES, _ROUNDS_A_PROBE = 6, 5
-_MOST_FLAT_ROUNDS = 2
+_MAX_CONSTANTS = 160
+_MIN_ROUNDS, _MAX_ROUNDS = 3, 20
+_SCORINGS_PER_BURST = 8
+"""A burst costs about this many times what it costs to score the program that it proposes."""
+_PROBE_EPISODES, _ROUNDS_PER_PROBE = 6, 5
+_MAX_FLAT_ROUNDS = 2
 
 
 def new_chain(context: OperatorContext, restart: RestartState) -> TuningChain:
     parent = context.parents[0]
     if not (constants := find_constants(parent.unpruned or str(parent.code))):
         raise NoProposal("the parent has no constants to tune")
-    places = context.rng.sample(range(len(constants)), min(len(constants), _MOST_CONSTANTS))
-    # Exploring amid noise is rough, so a program that someone wrote is polished first.
+    places = context.rng.sample(range(len(constants)), min(len(constants), _MAX_CONSTANTS))
+    # Exploring a noisy task discards the constants, so ones that someone chose are polished first.
     is_written = context.state.is_noisy and any(constant.value for constant in constants)
     if is_written and restart == RestartState():
         restart = RestartState(polishes=True)
-    bar = (context.state.best or parent).fitness
-    return TuningChain(
-        origin=parent.id, places=tuple(sorted(places)), restart=restart, best_at_start=bar
-    )
+    best, chosen = (context.state.best or parent).fitness, tuple(sorted(places))
+    return TuningChain(origin=parent.id, places=chosen, restart=restart, best_at_start=best)
 
 
 class Burst:
+    """Continues a chain's optimiser for some rounds, and proposes the best constants found."""
+
     def __init__(self, context: OperatorContext, chain: TuningChain) -> None:
         self._context, self._chain, self._state = context, chain, context.state
         origin = context.state.candidates[chain.origin]
         self._code = origin.unpruned or str(origin.code)
-        every, self._source = find_constants(self._code), source_of(self._code)
-        self._constants = [every[place] for place in chain.places]
+        constants, self._source = find_constants(self._code), source_of(self._code)
+        self._constants = [constants[place] for place in chain.places]
         is_policy = context.evaluator.task.is_policy
         self._terms = find_terms(self._source, self._constants) if is_policy else {}
         self._config = chain.restart.config(is_noisy=context.state.is_noisy)
         self._horizon = self._config.horizon_at(chain.rounds)
         self._values = np.array([constant.value for constant in self._constants])
-        self._is_afresh = self._config.explores and (
-            context.state.is_noisy or not self._values.any()
-        )
+        has_nothing_to_keep = context.state.is_noisy or not self._values.any()
+        self._starts_from_zero = self._config.explores and has_nothing_to_keep
 
     async def run(self) -> Proposal:
         context, chain, config = self._context, self._chain, self._config
-        scales = (
-            Scales.load(self._terms, chain.scales, config)
-            if chain.scales
-            else await self._first_scales()
-        )
+        scales = await self._scales()
         if learned := bool(chain.optimiser):
             seed = context.rng.getrandbits(32)
             optimiser = Optimiser.load(chain.optimiser, len(chain.places), config, seed)
         else:
-            optimiser = self._fresh(scales, np.ones(len(chain.places)))
+            optimiser = self._new_optimiser(scales, np.ones(len(chain.places)))
         best_fitness, best_code, rounds, flat_rounds = -math.inf, None, 0, 0
-        while rounds == 0 or (self._goes_on(rounds) and flat_rounds < _MOST_FLAT_ROUNDS):
+        while rounds == 0 or (self._has_another_round(rounds) and flat_rounds < _MAX_FLAT_ROUNDS):
             rounds += 1
             points = optimiser.ask()
-            if config.remeasures and (chain.rounds + rounds) % _ROUNDS_A_PROBE == 0:
-                scales = scales.with_news(await self._measure(points @ scales.basis.T))
+            if config.remeasures and (chain.rounds + rounds) % _ROUNDS_PER_PROBE == 0:
+                scales = scales.updated(await self._measure(points @ scales.basis.T))
             steps = scales.resolution(optimiser.covariance()) / 10
-            codes = [self._written(row) for row in rounded(points @ scales.basis.T, steps)]
-            fitnesses = await self._try(codes)
+            codes = [self._code_with(row) for row in rounded(points @ scales.basis.T, steps)]
+            fitnesses = await self._fitnesses(codes)
             if (top := fitnesses.max()) > best_fitness:
                 best_fitness, best_code = top, codes[fitnesses.argmax()]
-            if (merits := self._merits(fitnesses)).max() > merits.min():
-                optimiser.tell(merits.tolist())
+            if (advantages := self._advantages(fitnesses)).max() > advantages.min():
+                optimiser.tell(advantages.tolist())
                 learned = True
             elif learned:
                 flat_rounds += 1
             else:  # A plateau, or nothing but failures: look again with other steps.
                 bias = -1.5 * rounds if top == -math.inf else 0.0
                 draws = [max(context.rng.gauss(bias, 1.0), -12) for _ in chain.places]
-                optimiser = self._fresh(scales, np.exp(draws))
+                optimiser = self._new_optimiser(scales, np.exp(draws))
         if best_code is None:
-            raise NoProposal("every change to the parent's constants failed")
+            raise NoProposal("constants change to the parent's constants failed")
         # With noise, the best sample is mostly the luckiest; the mean is the better bet.
         if learned and self._state.is_noisy:
             steps = scales.resolution(optimiser.covariance()) / 2
-            best_code = self._written(rounded(scales.basis @ optimiser.mean, steps))
-        if flat_rounds == _MOST_FLAT_ROUNDS:  # The rest of the burst would tell no more.
-            rounds = _MOST_ROUNDS
+            best_code = self._code_with(rounded(scales.basis @ optimiser.mean, steps))
+        if flat_rounds == _MAX_FLAT_ROUNDS:  # The rest of the burst would tell no more.
+            rounds = _MAX_ROUNDS
         reached = msgspec.structs.replace(
             chain,
             scales=scales.dump(),
@@ -105,72 +100,66 @@ class Burst:
         count = len(chain.places)
         name = f"{'tuned' if config.explores else 'polished'} {count} constant{'s' * (count > 1)}"
         pruned = tidy(best_code, keep_zeros=False)
-        return Proposal(
-            pruned,
-            name,
-            operator_state=msgspec.to_builtins(reached, str_keys=True),
-            unpruned=best_code * (pruned != best_code),
-        )
+        stored = msgspec.to_builtins(reached, str_keys=True)
+        return Proposal(pruned, name, "", stored, unpruned="" if pruned == best_code else best_code)
 
-    async def _first_scales(self) -> Scales:
-        """Weights that start afresh are drawn at random, to see more of the world."""
+    async def _scales(self) -> Scales:
+        """Loads the chain's scales, or measures the policy's inputs to find the first ones."""
+        if self._chain.scales:
+            return Scales.load(self._terms, self._chain.scales, self._config)
+        # Weights that start from zero are drawn at random here, so the probe sees more states.
         rows = np.tile(self._values, (_PROBE_EPISODES, 1))
-        for place, term in self._terms.items() if self._is_afresh else ():
+        for place, term in self._terms.items() if self._starts_from_zero else ():
             rows[:, place] = [self._context.rng.gauss(0, 1) for _ in rows] if term.factor else 0
         moments = await self._measure(rows)
         return Scales.first(self._source, self._constants, self._terms, moments, self._config)
 
     async def _measure(self, rows: Vector) -> Vector:
         trials = list(zip(rows.tolist(), self._seeds(_PROBE_EPISODES), strict=False))
-        return await measure(
-            self._context, self._code, self._constants, self._terms, trials, self._horizon
-        )
+        program = (self._code, self._constants, self._terms)
+        return await measure(self._context, *program, trials, self._horizon)
 
-    def _fresh(self, scales: Scales, steps: Vector) -> Optimiser:
+    def _new_optimiser(self, scales: Scales, steps: Vector) -> Optimiser:
         mean = np.linalg.solve(scales.basis, self._values)
-        if self._is_afresh:
+        if self._starts_from_zero:
             mean[scales.measured()] = 0
         seed = self._context.rng.getrandbits(32)
         return Optimiser(mean, self._config.step_size * steps, self._config, seed)
 
-    def _goes_on(self, rounds: int) -> bool:
-        """A chain that lasts takes longer bursts, so that its stored states stay few."""
+    def _has_another_round(self, rounds: int) -> bool:
+        """Limits the burst. A long chain gets longer bursts, so that it stores fewer states."""
         context, scoring = self._context, self._context.parents[0].result
         assert scoring
-        is_cheap = context.steps < _SCORINGS_A_BURST * scoring.steps
-        earned = _FEWEST_ROUNDS if self._state.is_noisy else self._chain.rounds // 4
-        most = _MOST_ROUNDS if is_cheap else min(max(earned, _FEWEST_ROUNDS), _MOST_ROUNDS)
+        is_cheap = context.steps < _SCORINGS_PER_BURST * scoring.steps
+        earned = _MIN_ROUNDS if self._state.is_noisy else self._chain.rounds // 4
+        most = _MAX_ROUNDS if is_cheap else min(max(earned, _MIN_ROUNDS), _MAX_ROUNDS)
         return rounds < most and context.may_continue()
 
     def _seeds(self, count: int) -> Sequence[int]:
-        """Fresh ones, so that the constants cannot fit the seeds that will score them."""
+        """Draws fresh seeds, so that the constants cannot overfit those that will score them."""
         settings = self._state.spec.evaluation
         if not self._state.is_noisy:
             return settings.seeds or ()
         return settings.fresh_seeds(self._context.rng, count)
 
-    async def _try(self, codes: list[str]) -> Vector:
-        size = len(codes) // self._config.groups
-        config, sign = self._config, self._state.task.sign
-        groups = (
-            self._context.evaluate(
-                codes[first : first + size], self._seeds(config.seeds), self._horizon
-            )
-            for first in range(0, len(codes), size)
-        )
+    async def _fitnesses(self, codes: list[str]) -> Vector:
+        size, sign = len(codes) // self._config.groups, self._state.task.sign
+        evaluate, seeds = self._context.evaluate, self._config.seeds
+        parts = (codes[first : first + size] for first in range(0, len(codes), size))
+        groups = (evaluate(part, self._seeds(seeds), self._horizon) for part in parts)
         scores = [each.score for group in await asyncio.gather(*groups) for each in group]
         return np.array([-math.inf if score is None else sign * score for score in scores])
 
-    def _merits(self, fitnesses: Vector) -> Vector:
-        """Each one's lead over its own group."""
+    def _advantages(self, fitnesses: Vector) -> Vector:
+        """Subtracts its group's mean from each fitness, since groups play different seeds."""
         if self._config.groups == 1:
             return fitnesses
         groups = fitnesses.reshape(self._config.groups, -1).clip(max=1e150)
         played = np.isfinite(groups)
-        # From the worst of each group, so that equal scores give merits of exactly zero.
+        # Measured from the worst of each group, so that equal scores give exactly zero.
         leads = groups - np.where(played, groups, 1e150).min(1, keepdims=True)
         means = np.where(played, leads, 0).sum(1) / played.sum(1).clip(1)
         return np.ravel(leads - means[:, None])
 
-    def _written(self, values: Vector) -> str:
+    def _code_with(self, values: Vector) -> str:
         return rewrite(self._code, self._constants, values.tolist())

@@ -1,4 +1,8 @@
-"""CMA-ES, with a state that fits in an event. This module is the only user of `cmaes`."""
+"""Wraps the `cmaes` library's CMA-ES, so that its state can be stored in an event.
+
+The library has no public way to read or set its step size, covariance and learning rates, so this
+module uses its attributes, and `pyproject.toml` pins its version.
+"""
 
 from collections.abc import Sequence
 from typing import Self
@@ -10,25 +14,25 @@ from numpy.typing import NDArray
 from rsi_engine.operators.tune.chain import CMAConfig
 
 Vector = NDArray[np.float64]
-_LARGEST = 10.0
-_HASTE, _NOISY_HASTE, _FASTEST_RATE = 8, 3, 0.15
-"""With no floor, the covariance learns up to this much faster than usual."""
+_MAX_MEAN = 10.0
+_MAX_SPEEDUP, _MAX_NOISY_SPEEDUP, _MAX_LEARNING_RATE = 8, 3, 0.15
+"""Without a step floor, the covariance learns faster than usual, within these limits."""
 
 
 class Optimiser:
+    """Maximises a fitness: `ask` for points, then `tell` their fitnesses, and repeat."""
+
     def __init__(self, mean: Vector, steps: Vector, config: CMAConfig, seed: int) -> None:
         self._size, self._config, self._rng = len(mean), config, np.random.default_rng(seed)
-        if self._size == 1:  # It needs two dimensions; a spare one does no harm.
+        if self._size == 1:  # cmaes needs two dimensions; a spare one does no harm.
             mean, steps = np.append(mean, 0.0), np.repeat(steps, 2)
         wanted = round(config.population * (4 + int(3 * np.log(len(mean)))))
         population = wanted + -wanted % (2 * config.groups)  # Whole mirrored pairs.
         cma = self._cma = CMA(mean, 1.0, cov=np.diag(steps**2), population_size=population)
         if not config.floor:
-            haste = min(
-                _HASTE if config.seeds == 1 else _NOISY_HASTE,
-                max(1.0, _FASTEST_RATE / (cma._c1 + cma._cmu)),
-            )
-            cma._c1, cma._cmu = haste * cma._c1, haste * cma._cmu
+            limit = _MAX_SPEEDUP if config.seeds == 1 else _MAX_NOISY_SPEEDUP
+            speedup = min(limit, max(1.0, _MAX_LEARNING_RATE / (cma._c1 + cma._cmu)))
+            cma._c1, cma._cmu = speedup * cma._c1, speedup * cma._cmu
         self._points = np.empty((0, len(mean)))
 
     @property
@@ -36,7 +40,7 @@ class Optimiser:
         return np.array(self._cma.mean[: self._size])
 
     def ask(self) -> Vector:
-        """A point in each row. Drawn together, since `cmaes` draws each at the cost of all."""
+        """Samples a population, one point in each row, faster than `cmaes` does one by one."""
         cma = self._cma
         axes, lengths = cma._eigen_decomposition()
         draws = self._rng.normal(size=(cma.population_size, cma.dim))
@@ -48,13 +52,11 @@ class Optimiser:
     def tell(self, fitnesses: Sequence[float]) -> None:
         cma, losses = self._cma, [min(-fitness, 1e300) for fitness in fitnesses]
         cma.tell(list(zip(self._points, losses, strict=True)))
-        # Steps in proportion to the mean make both grow without end, where only ratios count.
-        if self._config.floor and (excess := np.sqrt(np.mean(self.mean**2)) / _LARGEST) > 1:
+        # A floor relative to the mean lets both grow without end when only ratios matter.
+        if self._config.floor and (excess := np.sqrt(np.mean(self.mean**2)) / _MAX_MEAN) > 1:
             cma._mean, cma._sigma = cma._mean / excess, cma._sigma / excess
-        least = (
-            self._config.floor_at(cma._g) * np.linalg.norm(self.mean) / np.sqrt(np.trace(cma._C))
-        )
-        cma._sigma = max(cma._sigma, float(least))
+        floor = self._config.floor_at(cma.generation) * np.linalg.norm(self.mean)
+        cma._sigma = max(cma._sigma, float(floor / np.sqrt(np.trace(cma._C))))
 
     def covariance(self) -> Vector:
         return np.asarray(self._cma._sigma**2 * self._cma._C[: self._size, : self._size])

@@ -1,8 +1,8 @@
-"""The optimiser's coordinates: in them, a step of one size suits every constant.
+"""Chooses the coordinates that CMA-ES works in, so that one step size suits every constant.
 
-A weight is divided by the spread of what it multiplies, and its sum's offset makes up for the mean,
-as if the policy's inputs were standardised. An entry of a table is measured in its column's spread,
-and any other constant in its own size.
+A weight is divided by the spread of the input that it multiplies, and the offset of its sum makes
+up for that input's mean, as if the policy's inputs were standardised. A number in a table is scaled
+by its column's spread, and any other constant by its own size.
 """
 
 import ast
@@ -19,14 +19,14 @@ from rsi_engine.operators.tune.terms import Term
 from rsi_engine.programs.constants import Constant
 from rsi_engine.programs.source import Source
 
-_FEWEST_ROWS = 6
+_MIN_TABLE_ROWS = 6
 _SMALL_OFFSET = 0.15
-_NEWS = 0.3
-"""The weight of a new measurement beside the older ones."""
+_NEW_WEIGHT = 0.3
+"""A new measurement of the inputs has this weight in their running average."""
 
 
 class Scales:
-    """`basis @ point` gives the constants' values. `moments` are as `terms.measure` gives them."""
+    """Maps a point to the constants' values, as `basis @ point`. `terms.measure` gives moments."""
 
     def __init__(
         self, terms: dict[int, Term], units: Vector, moments: Vector, config: CMAConfig
@@ -55,33 +55,27 @@ class Scales:
         for weights, offset in _sums(terms, moments):
             spreads = _spreads(moments[weights], is_centred=config.centred and offset is not None)
             size = float(np.linalg.norm(values[weights] * spreads)) or 1.0
-            units[weights if offset is None else [*weights, offset]] = size / math.sqrt(
-                len(weights)
-            )
+            members = weights if offset is None else [*weights, offset]
+            units[members] = size / math.sqrt(len(weights))
             if offset is not None and not config.centred:
                 units[offset] *= _SMALL_OFFSET
         is_whole = [constant.is_whole for constant in constants]
-        return cls(
-            terms,
-            np.where(is_whole, np.maximum(units, 1 / config.step_size), units),
-            moments,
-            config,
-        )
+        units = np.where(is_whole, np.maximum(units, 1 / config.step_size), units)
+        return cls(terms, units, moments, config)
 
-    def with_news(self, moments: Vector) -> "Scales":
-        """As a policy gets better, what it sees changes: a steady pole has small angles."""
-        blend = (1 - _NEWS) * self._moments + _NEWS * moments
-        return Scales(
-            self._terms, self._units, np.where(np.isnan(blend), self._moments, blend), self._config
-        )
+    def updated(self, moments: Vector) -> "Scales":
+        """Blends in new moments, since a better policy sees other inputs, such as small angles."""
+        blend = (1 - _NEW_WEIGHT) * self._moments + _NEW_WEIGHT * moments
+        blend = np.where(np.isnan(blend), self._moments, blend)
+        return Scales(self._terms, self._units, blend, self._config)
 
     def measured(self) -> list[int]:
-        """The weights and offsets of the sums that were measured."""
+        """Returns the indices of the weights and offsets in sums whose inputs were measured."""
         sums = _sums(self._terms, self._moments)
         return [p for weights, offset in sums for p in (*weights, offset) if p is not None]
 
     def resolution(self, covariance: Vector) -> Vector:
-        """For each value, how far it may move while the others stay: smaller moves do not count."""
+        """Returns, for each constant, the smallest change that matters. It is rounded to that."""
         inverse = np.linalg.inv(self.basis)
         precision = inverse.T @ np.linalg.pinv(covariance, rcond=1e-18, hermitian=True) @ inverse
         return np.asarray(1 / np.sqrt(np.abs(np.diag(precision)) + 1e-30))
@@ -96,7 +90,7 @@ class Scales:
 
 
 def _sums(terms: dict[int, Term], moments: Vector) -> list[tuple[list[int], int | None]]:
-    """For each sum that was measured: its weights, and its offset if it has one."""
+    """Returns the indices of each measured sum's weights, and of its offset if it has one."""
     weights = defaultdict[ast.AST, list[int]](list)
     for place, term in terms.items():
         if term.factor and not math.isnan(moments[place, 0]):
@@ -106,7 +100,7 @@ def _sums(terms: dict[int, Term], moments: Vector) -> list[tuple[list[int], int 
 
 
 def _spreads(moments: Vector, *, is_centred: bool) -> Vector:
-    """With no offset to make up for its mean, a factor's whole size counts."""
+    """Returns each input's standard deviation or, if it is not centred, its root mean square."""
     means, squares = moments.T
     variances = np.maximum(squares - means**2, (0.1 * means) ** 2) if is_centred else squares
     return np.where(variances > 1e-18, np.sqrt(np.abs(variances)), 1.0)
@@ -121,4 +115,4 @@ def _columns(source: Source, constants: Sequence[Constant]) -> list[list[int]]:
             for number, entry in enumerate(row.elts):
                 if (place := places.get(source.span(entry)[1])) is not None:
                     columns[table, number].append(place)
-    return [column for column in columns.values() if len(column) >= _FEWEST_ROWS]
+    return [column for column in columns.values() if len(column) >= _MIN_TABLE_ROWS]

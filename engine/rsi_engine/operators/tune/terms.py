@@ -1,4 +1,4 @@
-"""The weights in a policy's sums, and a probe that measures what each one multiplies."""
+"""Finds the weights in a policy's sums, and measures the input that each weight multiplies."""
 
 import ast
 import asyncio
@@ -33,7 +33,7 @@ Solution.close = lambda self: print(
 
 
 class Term(NamedTuple):
-    """A constant in a sum: a weight times `factor`, or, with none, the sum's offset."""
+    """Describes a constant in a sum: a weight of the text at `factor`, or else the sum's offset."""
 
     total: ast.AST
     factor: tuple[int, int] | None
@@ -43,10 +43,8 @@ def find_terms(source: Source, constants: Sequence[Constant]) -> dict[int, Term]
     places = {constant.end: place for place, constant in enumerate(constants)}
     terms = {}
     for node in source.editable:
-        if (
-            isinstance(node, ast.Constant)
-            and (place := places.get(source.span(node)[1])) is not None
-        ):
+        place = places.get(source.span(node)[1])
+        if isinstance(node, ast.Constant) and place is not None:
             up = source.parent[node]
             weight: ast.expr = up if isinstance(up, ast.UnaryOp) else node
             term = weight
@@ -75,7 +73,10 @@ async def measure(
     trials: Sequence[tuple[Sequence[float], int]],
     max_steps: int | None,
 ) -> Vector:
-    """Each factor's mean and mean square, over an episode for each (values, seed). NaN: unseen."""
+    """Returns each factor's mean and mean square, or NaN where it was never computed.
+
+    It plays one episode for each pair of values and seed, with a policy that prints its sums.
+    """
     factors = {place: term.factor for place, term in terms.items() if term.factor}
     wraps = [(start, f"_rsi_seen({place}, ") for place, (start, _) in factors.items()]
     wraps += [(end, ")") for _, end in factors.values()]
