@@ -17,7 +17,8 @@ def _parse_operators(text: str) -> dict[str, float]:
     for part in text.lower().split(","):
         name, colon, weight = (piece.strip() for piece in part.partition(":"))
         if name not in OPERATORS:
-            raise ValueError(f"there is no operator {name!r}. {suggest(name, OPERATORS)[:-1]}")
+            advice = suggest(name, OPERATORS).rstrip(".")
+            raise ValueError(f"there is no operator {name!r}. {advice}")
         weights[name] = parse_amount(weight, f"the weight of {name}") if colon else 1.0
     if not any(weights.values()):
         raise ValueError("at least one weight must be above 0")
