@@ -1,4 +1,4 @@
-"""Prices replies, and keeps calls in flight from overrunning `--dollars`."""
+"""Works out what each model call costs, and keeps concurrent calls within `--dollars`."""
 
 import math
 
@@ -6,42 +6,40 @@ from rsi_engine.core.search_state import SearchState
 from rsi_engine.llm.messages import Reply, Request
 from rsi_engine.llm.providers import Price
 
-_CHARACTERS_A_TOKEN = 4
+_CHARACTERS_PER_TOKEN = 4
 
 
 def estimate_tokens(*texts: str) -> int:
-    return math.ceil(sum(map(len, texts)) / _CHARACTERS_A_TOKEN)
+    return math.ceil(sum(map(len, texts)) / _CHARACTERS_PER_TOKEN)
 
 
 class CostLimiter:
-    """Each call in flight holds its worst case, so only the last call let in can cross the line."""
+    """Reserves each open call's highest possible cost, so at most one call crosses the limit."""
 
     def __init__(self, state: SearchState, prices: dict[str, Price | None]) -> None:
         self._state, self._prices = state, prices
-        self.held: list[float] = []
+        self.reserved: list[float] = []
 
-    def admits_a_call(self) -> bool:
+    def allows_call(self) -> bool:
         limit = self._state.budget.dollars
-        return (
-            limit is None
-            or round((self._state.usage.total.dollars + sum(self.held)) / limit, 9) < 1
-        )
+        committed = self._state.total.dollars + sum(self.reserved)
+        return limit is None or round(committed / limit, 9) < 1
 
-    def worst_case(self, model: str, request: Request) -> float:
+    def max_cost(self, model: str, request: Request) -> float:
+        """Returns an upper bound on a request's cost, which is infinite if no price is known."""
         # No tokeniser makes more tokens than there are bytes.
-        most_in = len(request.system.encode()) + len(request.prompt.encode())
-        usage = self._state.usage.by_model.get(model)
-        worst = []
-        if price := self._prices[model]:
-            worst.append(_cost(price, most_in, request.max_tokens))
+        max_input = len(request.system.encode()) + len(request.prompt.encode())
+        usage = self._state.by_model.get(model)
+        price = self._prices[model]
+        bounds = [_cost(price, max_input, request.max_tokens)] if price else []
         if usage and usage.input_tokens and usage.output_tokens and not usage.unpriced_calls:
-            # Neither rate can be above what it would be had it made up the whole bill so far.
-            share = max(most_in / usage.input_tokens, request.max_tokens / usage.output_tokens)
-            worst.append(usage.dollars * share)
-        return max(worst, default=math.inf)
+            # At worst, the bill so far was all for input tokens, or all for output tokens.
+            share = max(max_input / usage.input_tokens, request.max_tokens / usage.output_tokens)
+            bounds.append(usage.dollars * share)
+        return max(bounds, default=math.inf)
 
     def cost(self, model: str, reply: Reply) -> float | None:
-        """The provider's own figure, where it gives one."""
+        """Returns the cost that the provider reported, or else the cost at the model's price."""
         price = self._prices[model]
         if reply.dollars is not None or price is None:
             return reply.dollars

@@ -1,4 +1,4 @@
-"""The two wire formats: OpenAI's chat completions and Anthropic's messages."""
+"""Writes requests and reads replies in two API formats: OpenAI's and Anthropic's."""
 
 import math
 from typing import Any, Protocol
@@ -9,42 +9,44 @@ from rsi_engine.llm.providers import Route
 Json = dict[str, Any]
 
 
-class Dialect(Protocol):
+class ApiFormat(Protocol):
+    """Says where and how a request is posted, and how the response is read."""
+
     path: str
 
     def headers(self, key: str) -> dict[str, str]: ...
 
     def body(self, route: Route, request: Request) -> Json: ...
 
-    def absorb(self, reply: Reply, piece: Json) -> None:
-        """Take in a streamed chunk, or a whole response."""
+    def read_chunk(self, reply: Reply, chunk: Json) -> None:
+        """Adds a streamed chunk, or a whole plain response, to the reply."""
 
 
-class OpenAI:
+class OpenAIFormat:
+    """Implements OpenAI's chat completions API, which most other servers offer too."""
+
     path = "/chat/completions"
 
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
 
     def body(self, route: Route, request: Request) -> Json:
+        system = {"role": "system", "content": request.system}
         return {
-            "messages": [
-                {"role": "system", "content": request.system},
-                {"role": "user", "content": request.prompt},
-            ],
-            route.provider.length_field: request.max_tokens,
+            "messages": [system, {"role": "user", "content": request.prompt}],
+            route.provider.max_tokens_field: request.max_tokens,
             "stream_options": {"include_usage": True},
         }
 
-    def absorb(self, reply: Reply, piece: Json) -> None:
-        if usage := piece.get("usage"):
-            reply.input_tokens = _count(usage, "prompt_tokens")
+    def read_chunk(self, reply: Reply, chunk: Json) -> None:
+        if usage := chunk.get("usage"):
+            reply.input_tokens = _token_count(usage, "prompt_tokens")
             # Gemini bills its thinking as output, but counts it in the total alone.
-            unlisted = _count(usage, "total_tokens") - reply.input_tokens
-            reply.output_tokens = max(_count(usage, "completion_tokens"), unlisted)
+            beyond_prompt = _token_count(usage, "total_tokens") - reply.input_tokens
+            reply.output_tokens = max(_token_count(usage, "completion_tokens"), beyond_prompt)
             if isinstance(cost := usage.get("cost"), int | float) and 0 <= cost < math.inf:
                 reply.dollars = float(cost)
-        for choice in (piece.get("choices") or [])[:1]:
+        for choice in (chunk.get("choices") or [])[:1]:
             message = choice.get("delta") or choice.get("message") or {}
             reply.text += _text(message.get("content"))
             reply.reasoning += _text(message.get("reasoning") or message.get("reasoning_content"))
@@ -52,49 +54,48 @@ class OpenAI:
             reply.truncated |= choice.get("finish_reason") == "length"
 
 
-class Anthropic:
+class AnthropicFormat:
+    """Implements Anthropic's Messages API."""
+
     path = "/messages"
 
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
     def body(self, route: Route, request: Request) -> Json:
-        return {
-            "system": request.system,
-            "messages": [{"role": "user", "content": request.prompt}],
-            "max_tokens": request.max_tokens,
-        }
+        messages = [{"role": "user", "content": request.prompt}]
+        return {"system": request.system, "messages": messages, "max_tokens": request.max_tokens}
 
-    def absorb(self, reply: Reply, piece: Json) -> None:
-        match piece.get("type"):
+    def read_chunk(self, reply: Reply, chunk: Json) -> None:
+        match chunk.get("type"):
             case "message_start":
-                self._take_usage(reply, piece["message"])
+                self._read_usage(reply, chunk["message"])
             case "content_block_start" | "content_block_delta":
-                self._take_block(reply, piece.get("delta") or piece["content_block"])
+                self._read_block(reply, chunk.get("delta") or chunk["content_block"])
             case "message_delta" | "message":
-                for block in piece.get("content") or ():
-                    self._take_block(reply, block)
-                self._take_usage(reply, piece)
-                reason = (piece.get("delta") or piece).get("stop_reason")
-                reply.finished |= bool(reason or "content" in piece)
+                for block in chunk.get("content") or ():
+                    self._read_block(reply, block)
+                self._read_usage(reply, chunk)
+                reason = (chunk.get("delta") or chunk).get("stop_reason")
+                reply.finished |= bool(reason or "content" in chunk)
                 reply.truncated |= reason in ("max_tokens", "model_context_window_exceeded")
 
-    def _take_block(self, reply: Reply, block: Json) -> None:
+    def _read_block(self, reply: Reply, block: Json) -> None:
         reply.text += _text(block.get("text"))
         reply.reasoning += _text(block.get("thinking"))
 
-    def _take_usage(self, reply: Reply, message: Json) -> None:
-        """Counts are cumulative, and a later one may leave some out."""
+    def _read_usage(self, reply: Reply, message: Json) -> None:
+        """Keeps the largest counts, since they are cumulative and a later chunk may omit some."""
         usage = message.get("usage") or {}
         inputs = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-        reply.input_tokens = max(reply.input_tokens, sum(_count(usage, name) for name in inputs))
-        reply.output_tokens = max(reply.output_tokens, _count(usage, "output_tokens"))
+        reply.input_tokens = max(reply.input_tokens, sum(_token_count(usage, n) for n in inputs))
+        reply.output_tokens = max(reply.output_tokens, _token_count(usage, "output_tokens"))
 
 
-DIALECTS: dict[str, Dialect] = {"openai": OpenAI(), "anthropic": Anthropic()}
+FORMATS: dict[str, ApiFormat] = {"openai": OpenAIFormat(), "anthropic": AnthropicFormat()}
 
 
-def _count(usage: Json, name: str) -> int:
+def _token_count(usage: Json, name: str) -> int:
     count = usage.get(name)
     return int(count) if isinstance(count, int | float) and 0 < count < 10**9 else 0
 

@@ -1,10 +1,12 @@
-"""Language models: what is sent to them, what comes back, and what it costs."""
+"""Defines the request that is sent to a model, its reply, and two reasons for having none."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 
 class Request(NamedTuple):
+    """Holds what one call sends to a model, whatever the provider."""
+
     system: str
     prompt: str
     max_tokens: int
@@ -13,7 +15,7 @@ class Request(NamedTuple):
 
 @dataclass
 class Reply:
-    """Filled in as the pieces arrive. Token counts are 0 where the server gave none."""
+    """Collects a model's answer as it streams in. A token count is 0 if the server gave none."""
 
     text: str = ""
     reasoning: str = ""
@@ -29,4 +31,4 @@ class CallRefused(Exception):
 
 
 class OutOfBudget(Exception):
-    """The run may not start another call."""
+    """The run's budget does not allow another call to a model."""

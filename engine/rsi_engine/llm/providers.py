@@ -1,4 +1,4 @@
-"""Where a model's name leads. A provider's key goes to that provider alone."""
+"""Finds the URL, API key and price for each `--model`. A key goes only to its own provider."""
 
 import os
 from collections.abc import Iterable
@@ -8,16 +8,18 @@ from typing import Literal, NamedTuple
 from rsi_engine.config.spec import Budget, Models
 from rsi_engine.util.errors import UsageError, suggest
 
-CUSTOM_KEY = "RSI_API_KEY"
+_CUSTOM_KEY_VARIABLE = "RSI_API_KEY"
 Price = tuple[float, float]
-"""Dollars per million tokens, in and out."""
+"""A price is the dollars per million input tokens, and per million output tokens."""
 
 
 class Provider(NamedTuple):
+    """Describes a service that hosts models. `key_variable` names an environment variable."""
+
     url: str
     key_variable: str = ""
     api: Literal["openai", "anthropic"] = "openai"
-    length_field: str = "max_tokens"
+    max_tokens_field: str = "max_tokens"
     price: Price | None = None
     may_report_cost: bool = False
 
@@ -27,7 +29,7 @@ PROVIDERS = {
         "https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", may_report_cost=True
     ),
     "openai": Provider(
-        "https://api.openai.com/v1", "OPENAI_API_KEY", length_field="max_completion_tokens"
+        "https://api.openai.com/v1", "OPENAI_API_KEY", max_tokens_field="max_completion_tokens"
     ),
     "anthropic": Provider("https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", "anthropic"),
     "gemini": Provider("https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY"),
@@ -37,10 +39,10 @@ PROVIDERS = {
 
 @dataclass(frozen=True)
 class Route:
+    """Says how to call one model. The user typed `name`, and the server knows it as `model`."""
+
     name: str
-    """As the user typed it."""
     model: str
-    """As the server knows it."""
     provider: Provider
     price: Price | None
     key: str = field(repr=False)
@@ -51,17 +53,16 @@ class Route:
 
 
 def routes_for(models: Models) -> dict[str, Route]:
+    """Returns the route for each model name. A single `--price` applies to all of them."""
     prices = models.prices * len(models.names) if len(models.prices) == 1 else models.prices
-    return {
-        name: _route(name, models, prices[position] if prices else None)
-        for position, name in enumerate(models.names)
-    }
+    price_of = dict(zip(models.names, prices, strict=False))
+    return {name: _route(name, models, price_of.get(name)) for name in models.names}
 
 
 def _route(name: str, models: Models, price: Price | None) -> Route:
     if models.base_url:
-        provider = Provider(models.base_url, CUSTOM_KEY, models.api, may_report_cost=True)
-        return Route(name, name, provider, price, _key(CUSTOM_KEY))
+        provider = Provider(models.base_url, _CUSTOM_KEY_VARIABLE, models.api, may_report_cost=True)
+        return Route(name, name, provider, price, _read_key(_CUSTOM_KEY_VARIABLE))
     prefix, _, model = name.partition("/")
     if prefix not in PROVIDERS or not model:
         advice = suggest(prefix, PROVIDERS) if model else "Write it as openai/NAME, for example."
@@ -69,13 +70,13 @@ def _route(name: str, models: Models, price: Price | None) -> Route:
             f"--model {name} names no provider. {advice} For your own server, add --base-url."
         )
     provider = PROVIDERS[prefix]
-    key = _key(provider.key_variable)
+    key = _read_key(provider.key_variable)
     if provider.key_variable and not key:
         raise UsageError(f"--model {name} needs a key. Set {provider.key_variable}.")
     return Route(name, model, provider, price or provider.price, key)
 
 
-def _key(variable: str) -> str:
+def _read_key(variable: str) -> str:
     key = os.environ.get(variable, "").strip()
     if not (key.isascii() and key.isprintable()):
         raise UsageError(f"{variable} holds a line break or an odd character. Set it again.")
@@ -92,7 +93,7 @@ def unknown_price(names: Iterable[str]) -> UsageError:
 
 
 def check_dollars(models: Models, budget: Budget) -> None:
-    """A limit on dollars needs a price, and cannot be the only limit where nothing is spent."""
+    """Refuses `--dollars` if a price is unknown, or if it is the only limit on a free run."""
     routes = routes_for(models).values()
     if budget.dollars is None:
         return

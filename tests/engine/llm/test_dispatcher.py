@@ -1,4 +1,4 @@
-"""Money, outages and prompts, through a whole run."""
+"""Tests how a whole run handles a model's cost, its outages and its prompts."""
 
 import time
 from pathlib import Path
@@ -16,13 +16,13 @@ from support.inprocess import climber, finish, logged, run, write_hill
 from support.model_server import error, streamed
 
 KEY = "sk-test-0123456789"
-SOON = {"retry-after-ms": "10"}
+RETRY_SOON = {"retry-after-ms": "10"}
 
 
 async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
     answer = climber(seed=2)
     server.script = lambda prompt: (
-        error(503, "down", SOON) if len(server.bodies) < 60 else answer(prompt)
+        error(503, "down", RETRY_SOON) if len(server.bodies) < 60 else answer(prompt)
     )
     state = await run(hill, server=server, proposals=3)
     assert [each.status for each in state.candidates.values()] == ["scored"] * 4
@@ -31,19 +31,19 @@ async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
 
 
 @pytest.mark.parametrize(
-    ("response", "words"),
+    ("response", "message"),
     [
         (error(401, "bad key"), "refused the key"),
         (error(429, "no money", type="insufficient_quota"), "out of credit"),
-        (error(503, "down", SOON), "unavailable for over"),
+        (error(503, "down", RETRY_SOON), "unavailable for over"),
         (error(400, "unknown field"), "unknown field"),
     ],
 )
-async def test_a_lasting_refusal_stops_the_run_resumably(hill, server, response, words):
+async def test_a_lasting_error_stops_the_run_and_it_can_be_resumed(hill, server, response, message):
     server.script = [response]
     state = await run(hill, server=server, proposals=5, outage_timeout=0.2)
-    assert state.engine.stopped.status == "failed" and words in state.engine.stopped.reason
-    assert not state.candidates.failed
+    assert state.stopped.status == "failed" and message in state.stopped.reason
+    assert not state.failed
     server.script = climber(seed=2)
     state = await finish(RunFolder(Path("run").absolute()))
     assert (state.engine.stopped.status, state.proposals) == ("finished", 5)
@@ -78,24 +78,24 @@ async def test_an_unknown_price_is_not_counted_as_zero(hill, server, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("options", "more", "words"),
+    ("options", "more", "message"),
     [
         ({"proposals": 1}, Budget(dollars=1), "price of scripted is unknown"),
         ({"proposals": 1, "price": "0,0"}, Budget(dollars=1), "would never end"),
         ({"dollars": 0.1, "price": "1000,1000"}, Budget(proposals=2), "add --dollars"),
     ],
 )
-async def test_more_budget_that_cannot_work_is_refused_and_harms_nothing(
-    hill, server, options, more, words
+async def test_a_resume_with_an_unusable_budget_is_refused_and_queues_no_command(
+    hill, server, options, more, message
 ):
     server.script = climber(seed=2)
     await run(hill, server=server, **options)
-    with pytest.raises(UsageError, match=words):
+    with pytest.raises(UsageError, match=message):
         await launch.resume(RunFolder(Path("run").absolute()), more, print)
     assert not list(Path("run/inbox").iterdir())
 
 
-async def test_an_overflow_drops_inspirations_and_then_shortens_the_reply(hill, server):
+async def test_a_context_overflow_drops_inspirations_and_then_lowers_max_tokens(hill, server):
     answer = climber(seed=2)
 
     def script(prompt):
@@ -140,19 +140,19 @@ async def test_a_user_can_override_a_prompt(hill, server):
     write("mine", new_md="Do better than {{ start.code }}")
     await run(hill, server=server, proposals=1, prompts="mine")
     assert (await logged("run", events.Replied))[0].prompt.startswith("Do better than def weights")
-    for files, words in (
+    for files, message in (
         ({"nwe_md": ""}, "not the name of a prompt"),
         ({"new_md": "{{ strat }}"}, "Did you mean start"),
     ):
-        with pytest.raises(UsageError, match=words):
-            make_plan(str(hill), {"prompts": write(words, **files)})
+        with pytest.raises(UsageError, match=message):
+            make_plan(str(hill), {"prompts": write(message, **files)})
 
 
 def test_the_key_is_in_no_file_of_the_run_and_in_no_output(server, monkeypatch):
     monkeypatch.setenv("RSI_API_KEY", KEY)
     server.script = [
         f"Your key is {KEY}",
-        error(500, f"oops {KEY}", SOON),
+        error(500, f"oops {KEY}", RETRY_SOON),
         error(401, f"bad {KEY}"),
     ]
     flags = ["--sandbox", "local", "--unconfined", "--generation-concurrency", 1, "--json"]

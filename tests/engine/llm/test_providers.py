@@ -1,4 +1,4 @@
-"""What providers really send and refuse, against a loopback server."""
+"""Tests the HTTP client against a local server that answers as real providers do."""
 
 import asyncio
 import email.utils
@@ -9,8 +9,9 @@ import time
 import pytest
 
 from rsi_engine.config.spec import Models
+from rsi_engine.llm import client
 from rsi_engine.llm.client import HttpModel
-from rsi_engine.llm.errors import TooLong, Unavailable
+from rsi_engine.llm.errors import PromptTooLong, Unavailable, Unreachable
 from rsi_engine.llm.messages import CallRefused, Request
 from rsi_engine.llm.providers import PROVIDERS, routes_for
 from rsi_engine.util.errors import RunError, UsageError
@@ -18,7 +19,7 @@ from support.model_server import Raw, delta, error, plain, sse, streamed
 
 KEY = "sk-test-0123456789"
 REQUEST = Request("be brief", "hello", 777)
-WHOLE = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
+PLAIN_REPLY = {"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]}
 
 
 @pytest.fixture
@@ -60,7 +61,7 @@ async def test_a_request_has_only_the_fields_that_its_provider_knows(call, serve
     assert server.bodies[1]["temperature"] == 0
 
 
-def test_names_lead_to_the_usual_urls_and_a_key_goes_only_to_its_provider(monkeypatch):
+def test_a_model_name_gives_its_providers_url_and_only_that_providers_key(monkeypatch):
     monkeypatch.setenv("GEMINI_API_KEY", KEY)
     gemini, ollama = routes_for(Models(names=("gemini/x", "ollama/y"))).values()
     assert gemini.provider.url == "https://generativelanguage.googleapis.com/v1beta/openai"
@@ -105,8 +106,8 @@ def usage(prompt, completion, **more):
             Raw([bytes([b]) for b in b"".join(streamed("é☃").chunks).replace(b"\n", b"\r\n")]),
             {"text": "é☃"},
         ),
-        (plain(WHOLE), {"text": "hi"}),
-        (Raw([json.dumps(WHOLE, indent=1).encode()]), {"text": "hi"}),
+        (plain(PLAIN_REPLY), {"text": "hi"}),
+        (Raw([json.dumps(PLAIN_REPLY, indent=1).encode()]), {"text": "hi"}),
         (plain({"choices": [{"message": {"content": None}}]}), {"text": ""}),
     ],
 )
@@ -114,11 +115,49 @@ async def test_a_reply_is_read_in_every_form(call, response, expected):
     assert vars(await call("openrouter", response)).items() >= expected.items()
 
 
+FIRST, LAST = (
+    f"data: {json.dumps(d, ensure_ascii=False)}" for d in (delta("é"), delta("☃", "stop"))
+)
+SPREAD_OVER_LINES = "".join(
+    f"data: {line}\n" for line in json.dumps(delta("é"), indent=1).split("\n")
+)
+
+
+@pytest.mark.parametrize(
+    "content_type",
+    [None, "text/event-stream", "text/event-stream; charset=ISO-8859-1", "application/json"],
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        pytest.param(f"{FIRST}\n\n{LAST}", id="no line end after the last event"),
+        pytest.param(f"{FIRST}\n{LAST}\ndata: [DONE]\n", id="no blank lines"),
+        pytest.param(f"{FIRST}\r\r{LAST}\r\r", id="carriage returns"),
+        pytest.param(f"{SPREAD_OVER_LINES}\n{LAST}\n\n", id="one chunk on many lines"),
+        pytest.param(f"\n: hi\n\nid: 1\n{FIRST}\n\ndata:\n\n\n{LAST}\n\n", id="empty events"),
+        pytest.param(
+            "\n \n" + json.dumps({"choices": [{"message": {"content": "é☃"}}]}), id="plain"
+        ),
+    ],
+)
+async def test_a_reply_is_read_whatever_its_framing_and_content_type(call, body, content_type):
+    headers = {"Content-Type": content_type} if content_type else {}
+    byte_by_byte = [bytes([byte]) for byte in body.encode()]
+    assert (await call("openrouter", Raw(byte_by_byte, headers=headers))).text == "é☃"
+
+
+@pytest.mark.parametrize("response", [streamed("x" * 2000), plain({"content": "x" * 2000})])
+async def test_a_reply_over_the_size_limit_is_refused(call, monkeypatch, response):
+    monkeypatch.setattr(client, "MAX_RESPONSE_BYTES", 1000)
+    with pytest.raises(CallRefused, match="the reply is over"):
+        await call("openrouter", response)
+
+
 OVERFLOW = "This model's maximum context length is 4096 tokens. However, you requested 17000 tokens"
 
 
 @pytest.mark.parametrize(
-    ("response", "kind", "words"),
+    ("response", "kind", "message"),
     [
         *(
             (error(status, "later"), Unavailable, "later")
@@ -126,6 +165,10 @@ OVERFLOW = "This model's maximum context length is 4096 tokens. However, you req
         ),
         (None, Unavailable, "disconnected"),
         (sse(delta("half"), done=False), Unavailable, "broke off"),
+        (Raw([f"{LAST}\n\n{FIRST[:-9]}".encode()]), Unavailable, "broke off"),
+        (sse(": still here", done=False), Unavailable, "broke off"),
+        (Raw([]), Unavailable, "broke off"),
+        (Raw([b"<html>Welcome</html>"]), Unreachable, "not a chat reply"),
         (Raw([b"<html>Bad gateway</html>"], 502), Unavailable, "502"),
         (error(401, f"Incorrect API key: {KEY}"), RunError, "refused the key"),
         (error(403, "no"), RunError, "refused the key"),
@@ -153,23 +196,23 @@ OVERFLOW = "This model's maximum context length is 4096 tokens. However, you req
         ),
         (
             plain({"object": "error", "message": OVERFLOW, "code": 400}, 400),
-            TooLong,
+            PromptTooLong,
             "does not fit",
         ),
         (
             sse({"object": "error", "message": OVERFLOW, "type": "BadRequestError"}),
-            TooLong,
+            PromptTooLong,
             "does not fit",
         ),
         (
             error(400, "too big", type="exceed_context_size_error", n_ctx=2048),
-            TooLong,
+            PromptTooLong,
             "does not fit",
         ),
     ],
 )
-async def test_a_refusal_is_sorted_by_what_can_be_done(call, response, kind, words):
-    with pytest.raises(kind, match=words) as refusal:
+async def test_each_error_response_raises_the_matching_exception(call, response, kind, message):
+    with pytest.raises(kind, match=message) as refusal:
         await call("openrouter", response)
     assert KEY not in str(refusal.value)
 
@@ -194,8 +237,8 @@ async def test_keep_alive_comments_do_not_defeat_the_timeout(call):
 
 
 async def test_more_than_a_hundred_calls_can_be_open_at_once(server):
-    everyone = threading.Barrier(110, timeout=60)
-    server.script = lambda _: str(everyone.wait())
+    barrier = threading.Barrier(110, timeout=60)
+    server.script = lambda _: str(barrier.wait())
     model = HttpModel(routes_for(Models(names=("x",), base_url=server.url))["x"], 90)
     replies = await asyncio.gather(*(model.complete(REQUEST) for _ in range(110)))
     await model.close()

@@ -1,3 +1,5 @@
+"""Tests that a program is extracted from the many forms that a model's reply takes."""
+
 import contextlib
 import textwrap
 
@@ -84,7 +86,7 @@ def test_text_outside_evolve_blocks_never_changes():
         read_reply(edit("print(f())", "cheat()"), MARKED, MARKED)
 
 
-PIECES = [
+REPLY_LINES = [
     "```",
     "```python",
     "<<<<<<< SEARCH",
@@ -107,7 +109,7 @@ PIECES = [
 
 
 @settings(max_examples=600)
-@given(st.lists(st.sampled_from(PIECES) | st.text(max_size=5), max_size=12), st.booleans())
+@given(st.lists(st.sampled_from(REPLY_LINES) | st.text(max_size=5), max_size=12), st.booleans())
 def test_any_reply_gives_a_reason_or_keeps_the_frozen_text(lines, truncated):
     with contextlib.suppress(InvalidProgram):
         code = read_reply("\n".join(lines), MARKED, MARKED, truncated=truncated).code
