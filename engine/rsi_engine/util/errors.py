@@ -1,4 +1,4 @@
-"""Errors that are shown to the user as they are. Each names its cause, and the fix if any."""
+"""Defines the errors that are shown to the user as they are, each naming its cause and fix."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,17 +9,17 @@ class RunError(Exception):
 
     exit_code = 1
     is_final = False
-    """Whether a resume would only end the same way."""
+    """It is true if resuming the run would only fail in the same way."""
 
 
 class UsageError(RunError):
-    """Bad usage or input."""
+    """The user's options or input files are wrong."""
 
     exit_code = 2
 
 
 def suggest(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
-    """A sentence that helps with a misspelt name."""
+    """Returns a sentence that offers the known name closest to a misspelt one, or all of them."""
     names = list(known)
     if close := difflib.get_close_matches(typed.lower(), names, n=1, cutoff=cutoff):
         return f"Did you mean {close[0]}?"

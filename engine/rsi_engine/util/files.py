@@ -1,7 +1,7 @@
-"""Reads text as people really save it."""
+"""Reads the user's text and settings files, in any of the encodings that editors save."""
 
-import codecs
 import json
+import logging
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 from rsi_engine.util.errors import RunError, UsageError
 
 MAX_TEXT_BYTES = 1_000_000
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns about every empty file.
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
@@ -25,22 +26,21 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Any of UTF-8, UTF-16 with a BOM, or Windows-1252; lines end in `\\n` afterwards."""
-    try:
-        is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
+    """Decodes UTF-8, UTF-16 with a byte order mark, or Windows-1252, and ends lines in `\\n`."""
+    from bs4 import UnicodeDammit  # Here, because it is slow to load.
+
+    # These are tried in order. Latin-1 accepts any bytes, so the library never has to guess.
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252", "latin-1"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_table(path: Path) -> dict[str, Any]:
-    """A TOML, YAML or JSON file of settings, with its top-level keys in `snake_case`."""
+    """Reads a TOML, YAML or JSON file of settings, and puts its top-level keys in `snake_case`."""
     import yaml
 
     class Loader(yaml.SafeLoader):
         def integer(self, node: yaml.ScalarNode) -> int:
-            """To a person, 010 is ten, though YAML says eight."""
+            """Reads 010 as ten, as a person means it, where YAML would read octal."""
             return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
 
     Loader.add_constructor("tag:yaml.org,2002:int", Loader.integer)

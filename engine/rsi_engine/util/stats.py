@@ -1,4 +1,4 @@
-"""Intervals and tests, for comparing runs and arms."""
+"""Computes the confidence intervals and significance tests that compare runs."""
 
 import math
 import statistics
@@ -9,7 +9,7 @@ SIGNIFICANT = 0.05
 
 
 class Estimate(NamedTuple):
-    """A mean and its 95% interval. One value gives no interval."""
+    """Holds the mean of `n` values and its 95% interval, which is None for a single value."""
 
     mean: float
     low: float | None
@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: Sequence[float]) -> Estimate:
-    """Student's interval."""
+    """Returns the mean with its 95% confidence interval, from Student's t distribution."""
     mean, count = statistics.mean(values), len(values)
     if count < 2:
         return Estimate(mean, None, None, count)
@@ -29,7 +29,7 @@ def estimate(values: Sequence[float]) -> Estimate:
 
 
 def rank_test(first: Sequence[float], second: Sequence[float]) -> float:
-    """Two-sided Mann-Whitney p. Scores that hit a ceiling or a floor are far from normal."""
+    """Returns the two-sided Mann-Whitney p-value. Ranks suit scores that pile up at a limit."""
     from scipy import stats
 
     if len({*first, *second}) == 1:
@@ -40,21 +40,21 @@ def rank_test(first: Sequence[float], second: Sequence[float]) -> float:
 
 
 def signed_rank_test(differences: Sequence[float]) -> float:
-    """Two-sided Wilcoxon p, for pairs. Ties with zero say nothing, and are dropped."""
+    """Returns the two-sided Wilcoxon p-value of paired differences, leaving out the zeros."""
     from scipy import stats
 
-    telling = [difference for difference in differences if abs(difference) > 1e-12]
-    return float(stats.wilcoxon(telling).pvalue) if len(telling) > 1 else 1.0
+    nonzero = [difference for difference in differences if abs(difference) > 1e-12]
+    return float(stats.wilcoxon(nonzero).pvalue) if len(nonzero) > 1 else 1.0
 
 
 def fewest_p(pairs: int) -> float:
-    """The least that `signed_rank_test` can give."""
+    """Returns the smallest p-value that `signed_rank_test` can give for this many pairs."""
     return 2.0 ** (1 - pairs)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's correction for having made all of these tests."""
+    """Returns the p-values after Holm's correction for multiple comparisons."""
     corrected, floor = [0.0] * len(p_values), 0.0
-    for done, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
-        floor = corrected[place] = max(floor, min(1.0, (len(p_values) - done) * p_values[place]))
+    for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        floor = corrected[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
     return corrected

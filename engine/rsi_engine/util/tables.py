@@ -1,4 +1,4 @@
-"""CSV files in which text stays text: a spreadsheet takes no cell of them for a formula."""
+"""Writes CSV files, escaping any text that a spreadsheet would run as a formula."""
 
 import csv
 import io
@@ -14,12 +14,13 @@ _CONTROL = re.compile("[\0-\b\v-\x1f\x7f-\x9f]")
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """In UTF-8 with a BOM, without which Excel guesses the encoding."""
-    csv.writer(text := io.StringIO()).writerows([header, *([*map(_cell, row)] for row in rows)])
+    """Writes the table in UTF-8 with a byte order mark, without which Excel guesses wrongly."""
+    text = io.StringIO()
+    csv.writer(text).writerows([header, *(map(_escape, row) for row in rows)])
     write_file(path, text.getvalue().encode("utf-8-sig", errors="replace"))
 
 
-def _cell(value: object) -> object:
+def _escape(value: object) -> object:
     if not isinstance(value, str):
         return value
     return _FORMULA.sub(r"\1'", _CONTROL.sub("\ufffd", value.replace("\r\n", "\n")))
