@@ -1,4 +1,8 @@
-"""EliteSearch, after RSIKit: each generation is bred from a frozen table of the best so far."""
+"""Implements EliteSearch, after RSIKit: a generational search that keeps the best programs.
+
+Parents are drawn uniformly from the elites, which stay fixed during a generation. When all of its
+children have finished, the best of the elites and the children become the next elites.
+"""
 
 import random
 from typing import Annotated
@@ -18,6 +22,8 @@ _DEFAULT_GENERATIONS = 20
 
 
 class EliteSettings(Struct, frozen=True, kw_only=True):
+    """Holds the flags of `--search elite`."""
+
     elites: Annotated[Count, About("Programs that survive a generation.", "N")] = 10
     population: Annotated[Count, About("Slots in a generation.", "N")] = 50
     generations: Annotated[
@@ -26,23 +32,25 @@ class EliteSettings(Struct, frozen=True, kw_only=True):
 
 
 class EliteSearch(Search[EliteSettings]):
+    """Asks for a generation of children, waits for their scores, and picks the next elites."""
+
     Settings = EliteSettings
 
     def __init__(self, settings: EliteSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
         self.generation = 1
         self.elites: list[Candidate] = []
-        self._brood: list[Candidate] = []
+        self._children: list[Candidate] = []
 
     @classmethod
     def budget(cls, settings: EliteSettings, given: Budget) -> Budget:
         if settings.generations is None and given != Budget():
             return given
-        slots = settings.population * (settings.generations or _DEFAULT_GENERATIONS)
-        return msgspec.structs.replace(given, proposals=min(slots, given.proposals or slots))
+        total = settings.population * (settings.generations or _DEFAULT_GENERATIONS)
+        return msgspec.structs.replace(given, proposals=min(total, given.proposals or total))
 
-    def ask(self, state: SearchState, rng: random.Random) -> Move:
-        if len(self._brood) < self.settings.population:
+    def ask(self, state: State, rng: random.Random) -> Move:
+        if len(self._children) < self.settings.population:
             is_first = self.generation == 1
             return ProposalRequest(
                 parents=ids(some(rng, self.elites, 3)),
@@ -50,22 +58,18 @@ class EliteSearch(Search[EliteSettings]):
                 with_model={"new": 1} if is_first else with_tuning(new=0.2, remix=0.4, edit=0.4),
                 generation=self.generation,
             )
-        if any(child.status == "pending" for child in self._brood):
+        if any(child.status == "pending" for child in self._children):
             return Wait()
-        scored = [child for child in self._brood if child.status == "scored"]
+        scored = [child for child in self._children if child.status == "scored"]
         survivors = ranked(self.elites + scored)[: self.settings.elites]
-        newcomers = sum(survivor not in self.elites for survivor in survivors)
-        return events.Decided(
-            kind="generation",
-            text=f"Generation {self.generation} is done: {newcomers} of {len(survivors)} "
-            "elites are new.",
-            candidates=ids(survivors),
-        )
+        new = sum(survivor not in self.elites for survivor in survivors)
+        text = f"Generation {self.generation} is done: {new} of {len(survivors)} elites are new."
+        return events.Decided(kind="generation", text=text, candidates=ids(survivors))
 
     def on_asked(self, candidate: Candidate) -> None:
-        (self.elites if candidate.id == START else self._brood).append(candidate)
+        (self.elites if candidate.id == START else self._children).append(candidate)
 
     def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         self.elites = [state.candidates[id] for id in decision.candidates]
-        self._brood = []
+        self._children = []
         self.generation += 1

@@ -1,4 +1,7 @@
-"""Independent proposals with no selection: the baseline that shows whether evolution helped."""
+"""Implements independent sampling, the baseline that shows whether evolution helped.
+
+The parent of every proposal is the starting program, so no result affects a later proposal.
+"""
 
 import random
 from typing import Annotated
@@ -15,12 +18,16 @@ from rsi_engine.util.errors import UsageError
 
 
 class SampleSettings(Struct, frozen=True, kw_only=True):
+    """Holds the flags of `--search sample`."""
+
     ideas: Annotated[
         tuple[str, ...], About("Write one program for this idea.", "TEXT", None, True, "idea")
     ] = ()
 
 
 class Sampling(Search[SampleSettings]):
+    """Asks for each program from scratch, taking the user's ideas in turn if there are any."""
+
     Settings = SampleSettings
 
     @classmethod

@@ -1,4 +1,10 @@
-"""ShinkaEvolve (arXiv 2509.19349): weighted parents, a ring of islands, and reflection."""
+"""Implements ShinkaEvolve (arXiv 2509.19349), which evolves programs on a ring of islands.
+
+Parents: on a random island, programs with high scores and few children are the likeliest.
+Survivors: every scored child joins its island. A full one keeps its best and drops others at
+random. At intervals, some programs move to the next island, and the model reflects on recent
+programs to write recommendations for later prompts.
+"""
 
 import math
 import random
@@ -14,23 +20,18 @@ from rsi_engine.config.spec import Amount, Count, Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.searches.base import (
-    Move,
-    ProposalRequest,
-    Search,
-    ids,
-    island_names,
-    some,
-    with_mates,
-    with_tuning,
-)
+from rsi_engine.core.state import State
+from rsi_engine.searches import base
+from rsi_engine.searches.base import Move, ProposalRequest, Search, ids
+from rsi_engine.tasks.base import TaskSpec
 
-_MOST_RECOMMENDATIONS = 5
+_MAX_RECOMMENDATIONS = 5
 _LIST_ITEM = re.compile(r"^ {0,2}(?:\d+[.)]|[-*•]) +(.+)$", re.MULTILINE)
 
 
 class ShinkaSettings(Struct, frozen=True, kw_only=True):
+    """Holds the flags of `--search shinka`."""
+
     islands: Annotated[SmallCount, About("Populations that evolve apart.", "N")] = 2
     island_size: Annotated[Count, About("Programs that an island keeps.", "N")] = 40
     elite_share: Annotated[Share, About("The share of an island that is safe.", "P")] = 0.3
@@ -50,12 +51,14 @@ class ShinkaSettings(Struct, frozen=True, kw_only=True):
 
 
 class Shinka(Search[ShinkaSettings]):
+    """Evicts, migrates or reflects when one is due, and otherwise asks for another child."""
+
     Settings = ShinkaSettings
     default_proposals = 150
 
     def __init__(self, settings: ShinkaSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
-        self.islands = {name: list[Candidate]() for name in island_names(settings.islands)}
+        self.islands = {name: list[Candidate]() for name in base.island_names(settings.islands)}
         self.recommendations: list[str] = []
         self._attempts = self._migrations = self._reflections = 0
         self._unreviewed: list[Candidate] = []
@@ -67,11 +70,8 @@ class Shinka(Search[ShinkaSettings]):
                 return self._eviction(name, rng)
         if len(self.islands) > 1 and self._is_due(settings.migration_interval, self._migrations):
             return self._migration(rng)
-        if (
-            self.has_model
-            and self._unreviewed
-            and self._is_due(settings.reflection_interval, self._reflections)
-        ):
+        can_reflect = self.has_model and self._unreviewed
+        if can_reflect and self._is_due(settings.reflection_interval, self._reflections):
             return events.Consulted(
                 topic=f"reflection after {self._attempts}",
                 template="reflect",
@@ -85,11 +85,11 @@ class Shinka(Search[ShinkaSettings]):
         top, rest = others[: settings.top_inspirations], others[settings.top_inspirations :]
         advice = "".join(f"\n- {each}" for each in self.recommendations)
         return ProposalRequest(
-            parents=with_mates(rng, parent, members)[:2],
-            inspirations=ids([*top, *some(rng, rest, settings.inspirations)]),
-            with_model=with_tuning(edit=0.6, rewrite=0.3, remix=0.1),
+            parents=base.with_mates(rng, parent, members)[:2],
+            inspirations=ids([*top, *base.some(rng, rest, settings.inspirations)]),
+            with_model=base.with_tuning(edit=0.6, rewrite=0.3, remix=0.1),
             group=name,
-            guidance=advice and f"Lessons from this search so far:{advice}",
+            guidance=f"Lessons from this search so far:{advice}" if advice else "",
             unlike=() if settings.novelty is None else ids(members),
             max_similarity=settings.novelty,
         )
@@ -100,7 +100,7 @@ class Shinka(Search[ShinkaSettings]):
     def _eviction(self, name: str, rng: random.Random) -> events.Decided:
         members, size = ranked(self.islands[name]), self.settings.island_size
         safe = max(1, math.ceil(self.settings.elite_share * size))
-        dropped = ids(some(rng, members[safe:], len(members) - size))
+        dropped = ids(base.some(rng, members[safe:], len(members) - size))
         text = f"{name.capitalize()} is full, and drops {', '.join(dropped)}."
         return events.Decided(kind="eviction", text=text, candidates=dropped, group=name)
 
@@ -108,16 +108,13 @@ class Shinka(Search[ShinkaSettings]):
         names, moves = list(self.islands), []
         for source, destination in zip(names, [*names[1:], names[0]], strict=True):
             members = ranked(self.islands[source])
-            free = [each for each in members[1:] if each not in self.islands[destination]]
+            movable = [each for each in members[1:] if each not in self.islands[destination]]
             count = math.ceil(self.settings.migration_share * len(members))
-            moves += [(each.id, source, destination) for each in some(rng, free, count)]
-        words = ", ".join(f"{id} to {destination}" for id, _, destination in moves)
-        return events.Decided(
-            kind="migration",
-            text=f"Migration: {words or 'no program can move'}.",
-            candidates=tuple(id for id, _, _ in moves),
-            data={"moves": moves},
-        )
+            moves += [(each.id, source, destination) for each in base.some(rng, movable, count)]
+        summary = ", ".join(f"{id} to {destination}" for id, _, destination in moves)
+        text = f"Migration: {summary or 'no program can move'}."
+        moved = tuple(id for id, _, _ in moves)
+        return events.Decided(kind="migration", text=text, candidates=moved, data={"moves": moves})
 
     def on_settled(self, candidate: Candidate) -> None:
         self._attempts += candidate.id != START
@@ -144,16 +141,14 @@ class Shinka(Search[ShinkaSettings]):
 
     def on_answer(self, topic: str, text: str) -> None:
         if found := _LIST_ITEM.findall(text):
-            self.recommendations = [each.strip()[:500] for each in found[:_MOST_RECOMMENDATIONS]]
+            self.recommendations = [each.strip()[:500] for each in found[:_MAX_RECOMMENDATIONS]]
 
 
 def parent_weights(members: Sequence[Candidate], pressure: float) -> list[float]:
-    """sigmoid(pressure · (score − median) / MAD) / (1 + children)."""
+    """Weighs each by sigmoid(pressure · (score − median) / median deviation) / (1 + children)."""
     fitnesses = [member.fitness / 4 for member in members]  # So that no difference overflows.
     median = statistics.median(fitnesses)
     distances = [abs(fitness - median) for fitness in fitnesses]
     spread = statistics.median(distances) or max(distances) or 1.0
-    return [
-        (1 + math.tanh(pressure * (fitness - median) / spread / 2)) / 2 / (1 + len(member.children))
-        for member, fitness in zip(members, fitnesses, strict=True)
-    ]
+    sigmoids = [(1 + math.tanh(pressure * (each - median) / spread / 2)) / 2 for each in fitnesses]
+    return [s / (1 + len(member.children)) for member, s in zip(members, sigmoids, strict=True)]

@@ -1,3 +1,5 @@
+"""Tests how the elite search picks its operator_shares, parents and survivors."""
+
 from collections import Counter
 
 import pytest
@@ -7,7 +9,7 @@ from rsi_engine.searches.base import Wait, ids
 from support.board import Board, first_parents
 
 
-def operators(board):
+def operator_shares(board):
     drawn = Counter()
     for board.state.moves in range(2000):
         drawn[place_order(board.state, board.ask()).operator] += 1 / 2000
@@ -16,24 +18,26 @@ def operators(board):
 
 def test_generation_one_is_all_new_ideas_and_later_ones_follow_the_mix():
     board = Board("elite", population=3)
-    assert set(operators(board)) == {"new"}
+    assert set(operator_shares(board)) == {"new"}
     for score in (1, 2, 3):
         board.fill(score)
     board.decide()
-    assert operators(board) == pytest.approx(
+    assert operator_shares(board) == pytest.approx(
         {"new": 0.16, "remix": 0.32, "edit": 0.32, "tune": 0.2}, abs=0.03
     )
-    assert all(len(set(slot.parents)) == 3 for slot in board.slots())
+    assert all(len(set(request.parents)) == 3 for request in board.slots())
 
 
 def test_with_one_elite_remixes_become_edits():
     board = Board("elite", population=1, elites=1)
     board.fill(1)
     board.decide()
-    assert operators(board) == pytest.approx({"new": 0.16, "edit": 0.64, "tune": 0.2}, abs=0.03)
+    assert operator_shares(board) == pytest.approx(
+        {"new": 0.16, "edit": 0.64, "tune": 0.2}, abs=0.03
+    )
 
 
-def test_parents_are_frozen_failed_slots_stay_empty_and_the_best_of_old_and_new_survive():
+def test_elites_change_only_between_generations_and_failures_are_not_replaced():
     board = Board("elite", start=(5.0,), population=4, elites=2)
     best = board.fill(9)
     assert set(first_parents(board.slots())) == {"c0"}

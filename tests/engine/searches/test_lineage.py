@@ -1,3 +1,5 @@
+"""Tests how the lineage search votes on plans, runs batches, culls, and ends families."""
+
 import json
 from pathlib import Path
 
@@ -17,14 +19,20 @@ def draft(name):
     return f'Here:\n```json\n{{"families": [{{"Name": "{name}", "idea": "a {{b}}"}}]}}\n```'
 
 
-def drafted(**options):
+def board_with_five_drafts(**options):
     board = Board("lineage", **options)
     assert [board.answer(draft(name)).template for name in "ABCDE"] == ["plan"] * 5
     return board
 
 
+def is_done(board):
+    """Logs the decisions that are due, and says whether the search has then ended."""
+    board.decide()
+    return isinstance(board.ask(), Done)
+
+
 def test_votes_go_on_until_one_draft_leads_by_three():
-    board = drafted()
+    board = board_with_five_drafts()
     for vote in (
         "Vote: 2",
         "2",
@@ -40,7 +48,7 @@ def test_votes_go_on_until_one_draft_leads_by_three():
 
 
 def test_a_plurality_decides_at_forty_votes():
-    board = drafted()
+    board = board_with_five_drafts()
     for n in range(40):
         board.answer(f"Vote: {(3, 1)[n % 2] if n < 39 else 3}")
     assert list(board.decide()[0].data["families"][0].values()) == ["family 1 C", "a {b}"]
@@ -58,16 +66,16 @@ def test_a_model_that_cannot_plan_still_gets_families():
 def test_a_round_is_a_batch_for_each_family_then_bonuses_with_a_cull_after_each():
     board = Board("lineage", has_model=False)
     board.decide()
-    swept = [board.fill(float(n)) for n in range(100)]
-    assert [len(members) for members in board.state.candidates.groups.values()] == [10] * 10
+    first_round = [board.fill(float(n)) for n in range(100)]
+    assert [len(members) for members in board.state.groups.values()] == [10] * 10
     decisions = board.decide()
     assert [d.kind for d in decisions] == ["cull", *["retirement"] * 9, "bonus"]
-    assert set(decisions[0].candidates) == set(swept[:90])
+    assert set(decisions[0].candidates) == set(first_round[:90])
     bonus = [board.state.candidates[board.fill(0.0)].order for _ in range(10)]
     [parent] = {order.parents[0] for order in bonus}
-    assert parent in swept[90:]
+    assert parent in first_round[90:]
     assert [d.kind for d in board.decide()] == ["cull", "bonus"]
-    assert ids(board.search.families["family 10"].members) == (swept[99], swept[98])
+    assert ids(board.search.families["family 10"].members) == (first_round[99], first_round[98])
 
 
 def test_the_incumbent_changes_only_for_a_gain_of_two_standard_errors():
@@ -82,11 +90,11 @@ def test_the_incumbent_changes_only_for_a_gain_of_two_standard_errors():
 
 def test_batches_alternate_and_the_run_ends_when_every_family_stagnates():
     board, kinds = Board("lineage", **SMALL), []
-    while board.decide() is not None and not isinstance(board.ask(), Done):
-        kinds.append(board.search.families["family 1"].next_kind)
+    while not is_done(board):
+        kinds.append(board.search.families["family 1"].next_batch_kind)
         for _ in range(4):
             board.fill(1.0)
-    assert kinds == ["found", "refine", "pivot", "refine"]
+    assert kinds == ["initial", "refine", "pivot", "refine"]
     assert [d.kind for d in board.state.decisions[-2:]] == ["stagnation"] * 2
     assert "stagnated" in board.ask().reason
 
@@ -97,9 +105,9 @@ def test_batches_alternate_and_the_run_ends_when_every_family_stagnates():
 
 def test_a_family_does_not_stagnate_before_it_has_pivoted():
     board = Board("lineage", patience=1, **SMALL)
-    while board.decide() is not None and not isinstance(board.ask(), Done):
+    while not is_done(board):
         board.fill(1.0)
-    assert board.search.families["family 1"].stale == ["refine", "pivot"]
+    assert board.search.families["family 1"].stale_batches == ["refine", "pivot"]
 
 
 def test_bonuses_favour_rank_and_recent_gain():

@@ -1,3 +1,5 @@
+"""Tests the Shinka search's parent weights, evictions, migrations and reflections."""
+
 import math
 
 import pytest
@@ -8,51 +10,51 @@ from support import inprocess
 from support.board import Board
 from support.model_server import fenced
 
-ONE = "island 1"
-QUIET = {"migration_interval": 1000, "reflection_interval": 0}
+FIRST_ISLAND = "island 1"
+NO_MIGRATION_OR_REFLECTION = {"migration_interval": 1000, "reflection_interval": 0}
 
 
 def test_a_parents_weight_follows_the_formula():
-    board = Board("shinka", **QUIET)
+    board = Board("shinka", **NO_MIGRATION_OR_REFLECTION)
     for score in (1.0, 1.1, 3.0, 5.0):
-        board.add(score, ONE)
+        board.add(score, FIRST_ISLAND)
     sigmoid = [1 / (1 + math.exp(-10 * (score - 1.1) / 1.1)) for score in (0, 1, 1.1, 3, 5)]
-    assert parent_weights(board.search.islands[ONE], 10) == pytest.approx(
+    assert parent_weights(board.search.islands[FIRST_ISLAND], 10) == pytest.approx(
         [sigmoid[0] / 5, *sigmoid[1:]]
     )
 
 
 def test_inspirations_are_the_top_two_and_four_more():
-    board = Board("shinka", islands=1, **QUIET)
-    added = [board.add(score, ONE) for score in range(1, 12)]
-    for slot in board.slots(50):
-        top = [id for id in reversed(added) if id != slot.parents[0]][:2]
-        assert list(slot.inspirations[:2]) == top and len(set(slot.inspirations)) == 6
-        assert slot.parents[0] not in added[:4]
-    assert slot.with_model == pytest.approx(
+    board = Board("shinka", islands=1, **NO_MIGRATION_OR_REFLECTION)
+    added = [board.add(score, FIRST_ISLAND) for score in range(1, 12)]
+    for request in board.slots(50):
+        top = [id for id in reversed(added) if id != request.parents[0]][:2]
+        assert list(request.inspirations[:2]) == top and len(set(request.inspirations)) == 6
+        assert request.parents[0] not in added[:4]
+    assert request.with_model == pytest.approx(
         {"edit": 0.48, "rewrite": 0.24, "remix": 0.08, "tune": 0.2}
     )
 
 
 def test_a_full_island_keeps_its_best_and_samples_the_rest():
-    board = Board("shinka", islands=1, island_size=10, **QUIET)
-    added = [board.add(score, ONE) for score in range(1, 11)]
+    board = Board("shinka", islands=1, island_size=10, **NO_MIGRATION_OR_REFLECTION)
+    added = [board.add(score, FIRST_ISLAND) for score in range(1, 11)]
     at_risk = {decision.candidates[0] for decision in board.slots(200)}
     assert at_risk == {"c0", *added[:7]}
     board.decide()
-    assert len(board.search.islands[ONE]) == 10
+    assert len(board.search.islands[FIRST_ISLAND]) == 10
 
 
 def test_a_tenth_migrate_round_the_ring_every_ten_attempts_but_never_the_best():
     board = Board("shinka", islands=3, reflection_interval=0)
-    added = [board.add(score, ONE) for score in range(1, 10)]
+    added = [board.add(score, FIRST_ISLAND) for score in range(1, 10)]
     assert not board.decide()
-    board.add(None, ONE)
+    board.add(None, FIRST_ISLAND)
     moves = [decision.data["moves"] for decision in board.slots(100)]
-    assert {move for [move] in moves} == {(id, ONE, "island 2") for id in added[:-1]}
+    assert {move for [move] in moves} == {(id, FIRST_ISLAND, "island 2") for id in added[:-1]}
     [migration] = board.decide()
     assert migration.candidates[0] in ids(board.search.islands["island 2"])
-    assert migration.candidates[0] not in ids(board.search.islands[ONE])
+    assert migration.candidates[0] not in ids(board.search.islands[FIRST_ISLAND])
 
 
 def test_reflection_refreshes_up_to_five_recommendations():
@@ -71,9 +73,6 @@ async def test_novelty_rejection_asks_three_times_and_spends_no_episode(hill, se
     state = await inprocess.run(
         hill, server=server, search="shinka", novelty=0.5, proposals=1, operators="edit"
     )
-    assert (state.candidates["c1"].status, state.usage.total.calls, state.usage.total.episodes) == (
-        "skipped",
-        3,
-        1,
-    )
+    assert state.candidates["c1"].status == "skipped"
+    assert (state.total.calls, state.total.episodes) == (3, 1)
     assert "too much like" in server.prompts[-1]

@@ -1,59 +1,66 @@
-"""A family of programs: its living members, its incumbent, and whether it still improves."""
+"""Tracks one family of programs in the lineage search, and whether it is still improving."""
 
 import math
 import statistics
 from dataclasses import dataclass, field
 
 from rsi_engine.core.candidates import Candidate, ranked
-from rsi_engine.searches.lineage.ballot import Draft
+from rsi_engine.searches.lineage.voting import Plan
 
 
 @dataclass
 class Family:
+    """Holds the programs that share one idea. `members` are those not culled, best first.
+
+    The `incumbent` is the program to beat. `stale_batches` lists the kinds of batch since it won.
+    """
+
     name: str
     idea: str = ""
-    approaches: Draft = field(default_factory=list)
+    approaches: Plan = field(default_factory=list)
     members: list[Candidate] = field(default_factory=list)
     incumbent: Candidate | None = None
     batches: int = 0
-    stale: list[str] = field(default_factory=list)
-    """The kinds of its batches since it last gained."""
+    stale_batches: list[str] = field(default_factory=list)
     recent_gain: float = 0.0
     is_active: bool = True
 
     @property
-    def next_kind(self) -> str:
-        return "found" if not self.batches else "refine" if self.batches % 2 else "pivot"
+    def next_batch_kind(self) -> str:
+        """Starts with new programs, then takes turns to refine them and to pivot to new methods."""
+        return "initial" if not self.batches else "refine" if self.batches % 2 else "pivot"
 
     def is_stagnant(self, patience: int) -> bool:
-        return len(self.stale) >= patience and "pivot" in self.stale
+        return len(self.stale_batches) >= patience and "pivot" in self.stale_batches
 
-    def take_batch(self, children: list[Candidate], sign: int) -> None:
+    def add_batch(self, children: list[Candidate], sign: int) -> None:
         scored = ranked(child for child in children if child.result)
         old = self.incumbent
         better = [child for child in scored if old is None or is_clearly_better(child, old, sign)]
         self.incumbent = better[0] if better else old
         gain = better[0].fitness - old.fitness if better and old else 0.0
         self.recent_gain = min(gain, 1e100) + self.recent_gain / 2
-        self.stale = [] if better else [*self.stale, self.next_kind]
+        self.stale_batches = [] if better else [*self.stale_batches, self.next_batch_kind]
         self.members = ranked(self.members + scored)
         self.batches += 1
 
     def guidance(self, position: int) -> str:
-        kind = self.next_kind
-        words = [f'This program belongs to the family "{self.name}": {self.idea}'] * bool(self.idea)
+        """Writes the prompt's instructions for the child at this position in the next batch."""
+        kind = self.next_batch_kind
+        membership = f'This program belongs to the family "{self.name}": {self.idea}'
+        lines = [membership] if self.idea else []
         if kind == "refine":
-            words.append("Refine it: keep its mechanism, and mend its weakest part.")
+            lines.append("Refine it: keep its mechanism, and mend its weakest part.")
         if kind == "pivot":
-            words.append("Pivot: stay within its family of methods, but change the mechanism.")
+            lines.append("Pivot: stay within its family of methods, but change the mechanism.")
         if kind != "refine" and self.approaches:
             approach = self.approaches[(self.batches + position) % len(self.approaches)]
-            words += ["Try this approach.", *(f"- {k}: {v}" for k, v in approach.items() if v)]
-        return "\n".join(words)
+            lines += ["Try this approach.", *(f"- {k}: {v}" for k, v in approach.items() if v)]
+        return "\n".join(lines)
 
 
 def is_clearly_better(challenger: Candidate, incumbent: Candidate, sign: int) -> bool:
-    """By more than two standard errors of the gain, paired by seed."""
+    """Says whether the mean gain, paired by seed, is more than twice its standard error."""
     assert challenger.result and incumbent.result
     pairs = zip(challenger.result.scores, incumbent.result.scores, strict=True)
     gains = [min(max(sign * (ours - theirs), -1e150), 1e150) for ours, theirs in pairs]

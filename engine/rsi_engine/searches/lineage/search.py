@@ -1,4 +1,10 @@
-"""LineageSearch, after RSIKit: plan families of ideas, then let them compete in batches."""
+"""Implements LineageSearch, after RSIKit: the model plans families of ideas, which then compete.
+
+A round gives each family a batch of children of one parent, then bonus batches to promising ones.
+Parents: a family's member is drawn with weight 1 / rank, or at times uniformly.
+Survivors: after each step of a round, only the best programs across all families are kept.
+A family ends when it has no programs left, or when several batches bring no clear gain.
+"""
 
 import math
 import random
@@ -12,35 +18,30 @@ from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.searches.base import (
-    FREE_SHARES,
-    Done,
-    Move,
-    ProposalRequest,
-    Search,
-    Wait,
-    ids,
-    with_mates,
-    with_tuning,
-)
-from rsi_engine.searches.lineage.ballot import Ballot
+from rsi_engine.core.state import State
+from rsi_engine.searches import base
+from rsi_engine.searches.base import Done, Move, ProposalRequest, Search, Wait, ids
 from rsi_engine.searches.lineage.family import Family
+from rsi_engine.searches.lineage.voting import PlanVote
+from rsi_engine.tasks.base import TaskSpec
 
-_APPROACH = ("hypothesis", "mechanism", "change", "test")
-_WITH_MODEL = {
-    "found": {"new": 1.0},
-    "refine": with_tuning(edit=1),
-    "pivot": with_tuning(rewrite=1),
+_APPROACH_FIELDS = ("hypothesis", "mechanism", "change", "test")
+# These give the operators' shares of the proposals in each kind of batch.
+_SHARES_WITH_MODEL = {
+    "initial": {"new": 1.0},
+    "refine": base.with_tuning(edit=1),
+    "pivot": base.with_tuning(rewrite=1),
 }
-_FREE = {
-    "found": {"mutate": 0.8, "tune": 0.2},
-    "refine": FREE_SHARES,
+_SHARES_WITHOUT_MODEL = {
+    "initial": {"mutate": 0.8, "tune": 0.2},
+    "refine": base.FREE_SHARES,
     "pivot": {"mutate": 0.7, "splice": 0.3},
 }
 
 
 class LineageSettings(Struct, frozen=True, kw_only=True):
+    """Holds the flags of `--search lineage`."""
+
     families: Annotated[SmallCount, About("Families of ideas.", "N")] = 10
     approaches: Annotated[SmallCount, About("Approaches planned for each family.", "N")] = 10
     vote_lead: Annotated[SmallCount, About("The lead in votes that decides a plan.", "K")] = 3
@@ -62,7 +63,7 @@ class _Batch:
 
 
 class Lineage(Search[LineageSettings]):
-    """A round is a sweep, with a batch for each family, and then the bonus batches."""
+    """Plans the families, then runs rounds of batches, and culls after each step of a round."""
 
     Settings = LineageSettings
     default_proposals = 500
@@ -70,75 +71,67 @@ class Lineage(Search[LineageSettings]):
     def __init__(self, settings: LineageSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
         self.families: dict[str, Family] = {}
-        self._ballots: dict[str, Ballot] = {}
+        self._votes: dict[str, PlanVote] = {}
         self._batches: dict[str, _Batch] = {}
         self._steps = 0
         self._must_cull = False
         if self.has_model:
-            self._open_ballot("families", ("name", "idea"), settings.families, None)
+            self._start_vote("families", ("name", "idea"), settings.families, None)
 
-    def ask(self, state: SearchState, rng: random.Random) -> Move:
-        if self._ballots or not self.families:
+    def ask(self, state: State, rng: random.Random) -> Move:
+        if self._votes or not self.families:
             return self._plan()
         if self._must_cull:
             return self._cull()
         for batch in self._batches.values():
             if len(batch.children) < self.settings.batch_size:
-                return self._slot(batch, rng)
+                return self._request(batch, rng)
         if self._batches:
             return Wait()
         active = [family for family in self.families.values() if family.is_active]
         for family in active:
             if family.batches and not family.members:
-                return _ending("retirement", family, "retires: none of its programs is left")
+                return _end_family("retirement", family, "retires: none of its programs is left")
             if family.is_stagnant(self.settings.patience):
-                return _ending(
-                    "stagnation", family, f"stagnates after {len(family.stale)} stale batches"
-                )
+                reason = f"stagnates after {len(family.stale_batches)} stale batches"
+                return _end_family("stagnation", family, reason)
         if not active:
             return Done("every family has stagnated or retired")
         return self._next_step(active, rng)
 
     def _plan(self) -> Move:
-        for name, ballot in self._ballots.items():
-            if ballot.is_decided and name != "families":
-                text = f"Approaches: {'; '.join(a['hypothesis'] for a in ballot.winner) or 'none'}"
-                return events.Decided(
-                    kind="plan", text=text, group=name, data={"approaches": ballot.winner}
-                )
-            if question := ballot.question():
+        """Takes the next step of planning: first the families, then the approaches in each."""
+        for name, vote in self._votes.items():
+            if vote.is_decided and name != "families":
+                text = f"Approaches: {'; '.join(a['hypothesis'] for a in vote.winner) or 'none'}"
+                data = {"approaches": vote.winner}
+                return events.Decided(kind="plan", text=text, group=name, data=data)
+            if question := vote.next_question():
                 return question
-        first = self._ballots.get("families")
-        if self.families or (first and not first.is_decided):
+        family_vote = self._votes.get("families")
+        if self.families or (family_vote and not family_vote.is_decided):
             return Wait()
-        planned = first.winner if first else []
-        plain = [{"name": "", "idea": ""}] * self.settings.families
-        families = [
-            {
-                "name": f"family {n} {each['name'][:40]}".strip(),
-                "idea": each["idea"] or each["name"],
-            }
-            for n, each in enumerate(planned or plain, 1)
-        ]
-        text = (
-            f"Families planned: {len(families)}."
-            if planned
-            else "With no plan, each family has its own founders."
-        )
+        plan = family_vote.winner if family_vote else []
+        text = f"Families planned: {len(plan)}."
+        if not plan:
+            plan = [{"name": "", "idea": ""}] * self.settings.families
+            text = "With no plan, each family has its own founders."
+        families = []
+        for number, item in enumerate(plan, 1):
+            name = f"family {number} {item['name'][:40]}".strip()
+            families.append({"name": name, "idea": item["idea"] or item["name"]})
         return events.Decided(kind="plan", text=text, data={"families": families})
 
     def _next_step(self, active: list[Family], rng: random.Random) -> events.Decided:
-        round_, step = divmod(self._steps, 1 + self.settings.bonus_batches)
-        chosen = rng.choices(active, bonus_weights(active)) if step else active
+        """Picks the parents for a batch in every family or, later in a round, for a bonus batch."""
+        round_index, step = divmod(self._steps, 1 + self.settings.bonus_batches)
+        if step == 0:
+            chosen, kind, what = active, "round", f"a batch for each active family ({len(active)})"
+        else:
+            chosen = rng.choices(active, bonus_weights(active))
+            kind, what = "bonus", f"a bonus batch for {chosen[0].name}"
         parents = {family.name: self._parent(family, rng) for family in chosen}
-        what = (
-            f"a bonus batch for {chosen[0].name}"
-            if step
-            else f"a batch for each active family ({len(active)})"
-        )
-        return events.Decided(
-            kind="bonus" if step else "round", text=f"Round {round_ + 1}: {what}.", data=parents
-        )
+        return events.Decided(kind=kind, text=f"Round {round_index + 1}: {what}.", data=parents)
 
     def _parent(self, family: Family, rng: random.Random) -> str:
         if not family.members:
@@ -147,28 +140,24 @@ class Lineage(Search[LineageSettings]):
         is_uniform = rng.random() < self.settings.exploration
         return rng.choices(family.members, None if is_uniform else by_rank)[0].id
 
-    def _slot(self, batch: _Batch, rng: random.Random) -> ProposalRequest:
+    def _request(self, batch: _Batch, rng: random.Random) -> ProposalRequest:
         family = batch.family
-        living = [member for each in self.families.values() for member in each.members]
+        members = [member for each in self.families.values() for member in each.members]
         return ProposalRequest(
-            parents=with_mates(rng, batch.parent, living),
-            with_model=_WITH_MODEL[family.next_kind],
-            free=_FREE[family.next_kind],
+            parents=base.with_mates(rng, batch.parent, members),
+            with_model=_SHARES_WITH_MODEL[family.next_batch_kind],
+            free=_SHARES_WITHOUT_MODEL[family.next_batch_kind],
             group=family.name,
             guidance=family.guidance(len(batch.children)),
             keeps_parent=True,
         )
 
     def _cull(self) -> events.Decided:
-        living = ranked(
-            member
-            for family in self.families.values()
-            if family.is_active
-            for member in family.members
-        )
-        kept = math.ceil(round(len(living) * (1 - self.settings.cull_percent / 100), 6))
-        text = f"Culled {len(living) - kept} of {len(living)} programs."
-        return events.Decided(kind="cull", text=text, candidates=ids(living[kept:]))
+        active = (family for family in self.families.values() if family.is_active)
+        members = ranked(member for family in active for member in family.members)
+        kept = math.ceil(round(len(members) * (1 - self.settings.cull_percent / 100), 6))
+        text = f"Culled {len(members) - kept} of {len(members)} programs."
+        return events.Decided(kind="cull", text=text, candidates=ids(members[kept:]))
 
     def tell(self, event: events.Event, state: SearchState) -> None:
         super().tell(event, state)
@@ -176,10 +165,10 @@ class Lineage(Search[LineageSettings]):
             self._revive()
 
     def _revive(self) -> None:
-        """More budget for a search that has ended gives each stagnant family its patience back."""
+        """Restarts the families that still have programs, if an ended search gets more budget."""
         if not any(family.is_active for family in self.families.values()):
             for family in self.families.values():
-                family.is_active, family.stale = bool(family.members), []
+                family.is_active, family.stale_batches = bool(family.members), []
 
     def on_asked(self, candidate: Candidate) -> None:
         if group := candidate.order.group:
@@ -189,20 +178,21 @@ class Lineage(Search[LineageSettings]):
         if batch := self._batches.get(candidate.order.group or ""):
             settled = sum(child.status != "pending" for child in batch.children)
             if settled == self.settings.batch_size:
-                batch.family.take_batch(batch.children, self.sign)
+                batch.family.add_batch(batch.children, self.sign)
                 del self._batches[batch.family.name]
                 self._must_cull = not self._batches
 
     def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         match decision.kind, decision.group:
             case "plan", None:
-                self._ballots.clear()
+                self._votes.clear()
                 for each in decision.data["families"]:
                     self.families[each["name"]] = Family(each["name"], each["idea"])
                     if each["idea"]:
-                        self._open_ballot(each["name"], _APPROACH, self.settings.approaches, each)
+                        size = self.settings.approaches
+                        self._start_vote(each["name"], _APPROACH_FIELDS, size, each)
             case "plan", str(name):
-                del self._ballots[name]
+                del self._votes[name]
                 self.families[name].approaches = decision.data["approaches"]
             case "cull", _:
                 self._must_cull, culled = False, set(decision.candidates)
@@ -216,24 +206,24 @@ class Lineage(Search[LineageSettings]):
                     self._batches[name] = _Batch(self.families[name], state.candidates[id])
 
     def on_consulted(self, question: events.Consulted) -> None:
-        self._ballots[question.topic.rpartition(" #")[0]].asked += 1
+        self._votes[question.topic.rpartition(" #")[0]].asked += 1
 
     def on_answer(self, topic: str, text: str) -> None:
-        self._ballots[topic.rpartition(" #")[0]].take(text)
+        self._votes[topic.rpartition(" #")[0]].add_answer(text)
 
-    def _open_ballot(
+    def _start_vote(
         self, name: str, fields: tuple[str, ...], size: int, family: dict[str, str] | None
     ) -> None:
-        lead, most = self.settings.vote_lead, self.settings.max_votes
-        self._ballots[name] = Ballot(name, fields, size, lead, most, {"family": family})
+        lead, max_votes = self.settings.vote_lead, self.settings.max_votes
+        self._votes[name] = PlanVote(name, fields, size, family, lead, max_votes)
 
 
 def bonus_weights(families: list[Family]) -> list[float]:
-    """Half by rank, and half by recent confirmed gain."""
+    """Weighs each family's chance of a bonus batch: half by its rank, half by its recent gain."""
     order = sorted(families, key=lambda family: -family.members[0].fitness)
-    most = max(family.recent_gain for family in families) or 1.0
-    return [1 / (1 + order.index(family)) + family.recent_gain / most for family in families]
+    max_gain = max(family.recent_gain for family in families) or 1.0
+    return [1 / (1 + order.index(family)) + family.recent_gain / max_gain for family in families]
 
 
-def _ending(kind: str, family: Family, words: str) -> events.Decided:
-    return events.Decided(kind=kind, text=f"{family.name} {words}.", group=family.name)
+def _end_family(kind: str, family: Family, reason: str) -> events.Decided:
+    return events.Decided(kind=kind, text=f"{family.name} {reason}.", group=family.name)
