@@ -1,4 +1,4 @@
-"""Which numbers in a program can be changed without breaking it, and how to write new ones."""
+"""Finds the numbers in a program that can be tuned without breaking it, and rewrites them."""
 
 import ast
 import functools
@@ -10,24 +10,25 @@ from numpy.typing import ArrayLike, NDArray
 
 from rsi_engine.programs.source import Source, is_sum, source_of
 
-# An integer passed to these is a quantity. To any other call it may be a size or an axis.
-_TAKE_QUANTITIES = {
+# An integer passed to these can be tuned. In any other call it may be a size or an axis.
+_MATH_FUNCTIONS = {
     *("abs", "min", "max", "float", "clip", "minimum", "maximum", "where"),
     *("tanh", "sin", "cos", "exp", "sqrt", "sign", "copysign", "hypot"),
 }
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div
+_SCALING = ast.Mult | ast.Div
 _ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
 
 
 class Constant(NamedTuple):
-    """`value` is signed as written: in `a - 2.0 * b` it is -2.0, and the span covers `- 2.0`."""
+    """Locates a tunable number. In `a - 2.0 * b`, `value` is -2.0 and the span covers `- 2.0`."""
 
     start: int
     end: int
     value: float
     is_whole: bool
     form: str
-    """`term`: it owns the + or - before it. `tight`: a negative one needs brackets."""
+    """A `term` includes the + or - before it, and a `tight` number needs brackets if negative."""
 
     def write(self, value: float) -> str:
         number = round(value) if self.is_whole else value + 0.0
@@ -39,11 +40,8 @@ class Constant(NamedTuple):
 @functools.lru_cache(maxsize=64)
 def find_constants(code: str) -> tuple[Constant, ...]:
     source = source_of(code)
-    return tuple(
-        _locate(source, node)
-        for node in source.editable
-        if isinstance(node, ast.Constant) and _is_tunable(source, node)
-    )
+    literals = (node for node in source.editable if isinstance(node, ast.Constant))
+    return tuple(_to_constant(source, node) for node in literals if _is_tunable(source, node))
 
 
 def rewrite(
@@ -52,12 +50,9 @@ def rewrite(
     values: Sequence[float],
     inserting: Sequence[tuple[int, str]] = (),
 ) -> str:
-    """`inserting` holds more text to put in, each piece with its offset."""
-    changes = [
-        (constant.start, constant.end, constant.write(value))
-        for constant, value in zip(constants, values, strict=True)
-        if value != constant.value
-    ]
+    """Returns the code with new values for its constants, and each (offset, text) inserted."""
+    pairs = zip(constants, values, strict=True)
+    changes = [(old.start, old.end, old.write(new)) for old, new in pairs if new != old.value]
     pieces, position = [], 0
     for start, end, text in sorted([*changes, *((at, at, text) for at, text in inserting)]):
         pieces += [code[position:start], text]
@@ -66,32 +61,28 @@ def rewrite(
 
 
 def rounded(values: ArrayLike, steps: ArrayLike) -> NDArray[np.float64]:
-    """Each with the fewest digits that keep it within its step."""
+    """Rounds each value to the fewest digits that move it by less than its step."""
     powers = np.floor(np.log10(np.clip(steps, 1e-15, 1e15)))
     # Both are whole powers of ten, which are exact, so the result prints short.
     up, down = 10.0 ** np.maximum(-powers, 0), 10.0 ** np.maximum(powers, 0)
     return np.asarray(np.rint(np.multiply(values, up) / down) * down / up)
 
 
-def _locate(source: Source, node: ast.Constant) -> Constant:
+def _to_constant(source: Source, node: ast.Constant) -> Constant:
     assert isinstance(node.value, int | float)
     (start, end), value, is_whole = source.span(node), float(node.value), type(node.value) is int
-    whole: ast.expr = node
+    term: ast.expr = node
     parent = source.parent[node]
     if isinstance(parent, ast.UnaryOp) and isinstance(parent.op, ast.USub):
-        (start, end), value, whole = source.span(parent), -value, parent
-        parent = source.parent[parent]
+        start, end = source.span(parent)
+        value, term, parent = -value, parent, source.parent[parent]
     is_base = isinstance(parent, ast.BinOp) and isinstance(parent.op, ast.Pow)
     if is_base or isinstance(parent, ast.Attribute):
         return Constant(start, end, value, is_whole, "tight")
-    while (
-        isinstance(parent, ast.BinOp)
-        and isinstance(parent.op, ast.Mult | ast.Div)
-        and parent.left is whole
-    ):
-        whole, parent = parent, source.parent[parent]
+    while isinstance(parent, ast.BinOp) and isinstance(parent.op, _SCALING) and parent.left is term:
+        term, parent = parent, source.parent[parent]
     sign = source.code[max(0, start - 2) : start]
-    if is_sum(parent) and getattr(parent, "right", None) is whole and sign in ("+ ", "- "):
+    if is_sum(parent) and getattr(parent, "right", None) is term and sign in ("+ ", "- "):
         return Constant(start - 2, end, -value if sign == "- " else value, is_whole, "term")
     return Constant(start, end, value, is_whole, "plain")
 
@@ -107,35 +98,29 @@ def _is_tunable(source: Source, node: ast.Constant) -> bool:
 
 
 def _is_quantity(source: Source, node: ast.AST, seen: set[str]) -> bool:
-    """Whether an integer only ever feeds arithmetic and thresholds, and no index, shape or loop."""
+    """Says whether an integer only feeds arithmetic and thresholds, not an index, shape or loop."""
     computed = False
     for parent in source.ancestors(node):
         match parent:
             case ast.BinOp(op=op) if isinstance(op, _ARITHMETIC):
-                if any(
-                    isinstance(side, ast.List | ast.Tuple) for side in (parent.left, parent.right)
-                ):
-                    return False
+                if {type(parent.left), type(parent.right)} & {ast.List, ast.Tuple}:
+                    return False  # It may be the length of a sequence.
                 computed = True
             case ast.BinOp(op=ast.Pow(), left=base) if base is node:
                 pass
             case ast.UnaryOp():
                 pass
-            case ast.IfExp(test=test):
-                if test is node:
-                    return False
+            case ast.IfExp(test=test) if test is not node:
+                pass
             case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-                if name not in _TAKE_QUANTITIES:
+                if name not in _MATH_FUNCTIONS:
                     return False
             case ast.Compare(ops=ops):
-                in_loop = isinstance(_statement(source, parent), ast.While)
+                statement = next(up for up in source.ancestors(parent) if isinstance(up, ast.stmt))
+                in_loop = isinstance(statement, ast.While)
                 is_size = any(word in source.text(parent) for word in ("len(", ".shape", ".size"))
                 return all(isinstance(op, _ORDERINGS) for op in ops) and not (in_loop or is_size)
-            case (
-                ast.Assign(targets=[target])
-                | ast.AugAssign(target=target)
-                | ast.AnnAssign(target=target)
-            ):
+            case ast.Assign([target]) | ast.AugAssign(target) | ast.AnnAssign(target):
                 return _only_used_as_quantity(source, target, seen)
             case ast.Return() | ast.List() | ast.Tuple() if not seen and not computed:
                 return False  # A bare integer here is an action, or a size.
@@ -147,20 +132,16 @@ def _is_quantity(source: Source, node: ast.AST, seen: set[str]) -> bool:
     return False
 
 
-def _statement(source: Source, node: ast.AST) -> ast.AST:
-    return next(up for up in source.ancestors(node) if isinstance(up, ast.stmt))
-
-
 def _only_used_as_quantity(source: Source, target: ast.expr, seen: set[str]) -> bool:
-    name = getattr(target, "id", None) or getattr(target, "attr", None)
+    """Says whether every use of an assigned variable passes `_is_quantity`."""
+    name = _variable_name(target)
     if name is None or name in seen:
         return name is not None
-    uses = [
-        node
-        for node in source.parent
-        if isinstance(node, ast.Name | ast.Attribute)
-        and isinstance(node.ctx, ast.Load)
-        and (node.id if isinstance(node, ast.Name) else node.attr) == name
-    ]
+    reads = (node for node in source.parent if isinstance(getattr(node, "ctx", None), ast.Load))
+    uses = [node for node in reads if _variable_name(node) == name]
     seen.add(name)
     return bool(uses) and all(_is_quantity(source, use, seen) for use in uses)
+
+
+def _variable_name(node: ast.AST) -> str | None:
+    return getattr(node, "id", None) or getattr(node, "attr", None)

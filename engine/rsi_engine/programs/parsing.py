@@ -1,4 +1,8 @@
-"""What can be known of a program from its text, without running it."""
+"""Checks, fingerprints and compares programs, and finds their evolve blocks.
+
+An evolve block is the text between the comments EVOLVE-BLOCK-START and EVOLVE-BLOCK-END.
+If a program has such blocks, only the text inside them may change.
+"""
 
 import ast
 import hashlib
@@ -7,11 +11,10 @@ import warnings
 
 MAX_PROGRAM_BYTES = 2_000_000
 _MARKER = re.compile(r"^[^\w\n]*EVOLVE-BLOCK-(START|END)\b.*$", re.MULTILINE | re.IGNORECASE)
-_TOKEN = re.compile(r"\w+|\S")
 
 
 class InvalidProgram(Exception):
-    """Why some text is not a program. `kind` is as in `Rejected`."""
+    """Says why some text is not a usable program. `kind` is logged in the `Rejected` event."""
 
     def __init__(self, kind: str, message: str, detail: str = "") -> None:
         super().__init__(message)
@@ -20,9 +23,8 @@ class InvalidProgram(Exception):
 
 def parse(code: str) -> ast.Module:
     if len(code) > MAX_PROGRAM_BYTES:
-        raise InvalidProgram(
-            "invalid", f"the program is over {MAX_PROGRAM_BYTES:,} characters long"
-        )
+        message = f"the program is over {MAX_PROGRAM_BYTES:,} characters long"
+        raise InvalidProgram("invalid", message)
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(code)
@@ -39,13 +41,12 @@ def top_level_names(tree: ast.Module) -> list[str]:
 
 
 def fingerprint(code: str, *, is_policy: bool) -> str:
-    """Equal for programs that differ only in comments and layout. Raises `InvalidProgram`."""
+    """Checks a program, and returns a hash of it that ignores comments and layout."""
     tree = parse(code)
-    if is_policy and (count := top_level_names(tree).count("Solution")) != 1:
-        found = f"has {count}" if count else f"has {', '.join(top_level_names(tree)) or 'none'}"
-        raise InvalidProgram(
-            "invalid", f"the program needs one top-level class Solution, and {found}"
-        )
+    if is_policy and (count := (names := top_level_names(tree)).count("Solution")) != 1:
+        found = count or ", ".join(names) or "none"
+        message = f"the program needs one top-level class Solution, and has {found}"
+        raise InvalidProgram("invalid", message)
     try:
         return digest(ast.dump(tree))
     except (RecursionError, ValueError):  # A very long sum, or a vast integer.
@@ -57,7 +58,7 @@ def digest(text: str) -> str:
 
 
 def editable_spans(code: str) -> list[tuple[int, int]]:
-    """Offsets of the text inside evolve blocks; of all the text, where there are no markers."""
+    """Returns the start and end offsets of each evolve block, or of all text if there is none."""
     spans: list[tuple[int, int]] = []
     opened: re.Match[str] | None = None
     for marker in _MARKER.finditer(code):
@@ -73,9 +74,8 @@ def editable_spans(code: str) -> list[tuple[int, int]]:
 
 def _unbalanced(code: str, marker: re.Match[str]) -> InvalidProgram:
     line = code.count("\n", 0, marker.start(1)) + 1
-    return InvalidProgram(
-        "invalid", f"EVOLVE-BLOCK-{marker[1].upper()} on line {line} has no partner"
-    )
+    message = f"EVOLVE-BLOCK-{marker[1].upper()} on line {line} has no partner"
+    return InvalidProgram("invalid", message)
 
 
 def has_blocks(code: str) -> bool:
@@ -83,17 +83,17 @@ def has_blocks(code: str) -> bool:
 
 
 def frozen_parts(code: str) -> list[str]:
-    """The text before, between and after the editable spans."""
+    """Returns the text that may not change: that before, between and after the evolve blocks."""
     edges = [0, *(edge for span in editable_spans(code) for edge in span), len(code)]
     return [code[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
 
 
 def similarity(first: str, second: str) -> float:
-    """From 0 to 1: the overlap of the two programs' token triples, comments aside."""
-    ours, theirs = _triples(first), _triples(second)
+    """Returns the share of token trigrams that two programs have in common, ignoring comments."""
+    ours, theirs = _trigrams(first), _trigrams(second)
     return 2 * len(ours & theirs) / (len(ours) + len(theirs)) if ours or theirs else 1.0
 
 
-def _triples(code: str) -> set[tuple[str, str, str]]:
-    tokens = _TOKEN.findall(re.sub(r"#.*", "", code))
+def _trigrams(code: str) -> set[tuple[str, str, str]]:
+    tokens = re.findall(r"\w+|\S", re.sub(r"#.*", "", code))
     return set(zip(tokens, tokens[1:], tokens[2:], strict=False))

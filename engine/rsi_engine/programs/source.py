@@ -1,4 +1,4 @@
-"""A program's syntax tree, tied to its text, so that an edit leaves comments and layout alone."""
+"""Maps a program's syntax tree to its text, so that an edit keeps comments and layout."""
 
 import ast
 import functools
@@ -13,18 +13,21 @@ _FIXED = re.compile(r"#\s*fixed\b", re.IGNORECASE)
 
 
 class Source:
+    """Holds a parsed program, with each node's parent and its position in the text.
+
+    `editable` lists the expressions and statements in an evolve block and on no `# fixed` line.
+    """
+
     def __init__(self, code: str) -> None:
         self.code = code
         self.tree = parsing.parse(code)
         self._lines = code.split("\n")
-        self._starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
-        self._editable = parsing.editable_spans(code)
-        self._fixed = {n for n, line in enumerate(self._lines, 1) if _FIXED.search(line)}
-        self.parent = {
-            child: node for node in ast.walk(self.tree) for child in ast.iter_child_nodes(node)
-        }
+        self._line_starts = [0, *itertools.accumulate(len(line) + 1 for line in self._lines)]
+        self._editable_spans = parsing.editable_spans(code)
+        self._fixed_lines = {n for n, line in enumerate(self._lines, 1) if _FIXED.search(line)}
+        nodes = ast.walk(self.tree)
+        self.parent = {child: node for node in nodes for child in ast.iter_child_nodes(node)}
         self.editable = sorted(self._editable_nodes(), key=self.span)
-        """Expressions and statements that lie in an evolve block and on no `# fixed` line."""
 
     def span(self, node: Located) -> tuple[int, int]:
         start = self._offset(node.lineno, node.col_offset)
@@ -43,25 +46,25 @@ class Source:
 
     def scope(self, node: ast.AST) -> ast.AST:
         kinds = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Module
-        return next(up for up in self.ancestors(node) if isinstance(up, kinds))
+        return next(ancestor for ancestor in self.ancestors(node) if isinstance(ancestor, kinds))
 
     def _offset(self, line: int, utf8_column: int) -> int:
         text = self._lines[line - 1]
         column = utf8_column if text.isascii() else len(text.encode()[:utf8_column].decode())
-        return self._starts[line - 1] + column
+        return self._line_starts[line - 1] + column
 
     def _editable_nodes(self) -> Iterator[Located]:
-        waiting: list[ast.AST] = [self.tree]
-        while waiting:
-            node = waiting.pop()
+        stack: list[ast.AST] = [self.tree]
+        while stack:
+            node = stack.pop()
             # Positions inside f-strings are unreliable before Python 3.12.
             if not isinstance(node, ast.JoinedStr | ast.Assert | ast.Raise | ast.pattern):
-                waiting += ast.iter_child_nodes(node)
+                stack += ast.iter_child_nodes(node)
             if isinstance(node, Located):
                 start, end = self.span(node)
                 lines = range(node.lineno, (node.end_lineno or 0) + 1)
-                in_block = any(low <= start and end <= high for low, high in self._editable)
-                if in_block and self._fixed.isdisjoint(lines):
+                in_block = any(low <= start and end <= high for low, high in self._editable_spans)
+                if in_block and self._fixed_lines.isdisjoint(lines):
                     yield node
 
 
@@ -71,5 +74,5 @@ def is_sum(node: ast.AST) -> bool:
 
 @functools.lru_cache(maxsize=64)
 def source_of(code: str) -> Source:
-    """The same few parents are edited again and again."""
+    """Returns a cached `Source`, since the same few parents are edited again and again."""
     return Source(code)

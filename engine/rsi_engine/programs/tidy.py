@@ -1,4 +1,4 @@
-"""Takes out of a program what can have no effect, so that winners stay readable."""
+"""Removes code that can have no effect from a program, so that winners stay readable."""
 
 import ast
 import contextlib
@@ -6,27 +6,27 @@ import contextlib
 from rsi_engine.programs.parsing import InvalidProgram
 from rsi_engine.programs.source import Source, is_sum
 
-_MOST_PASSES = 20
+_MAX_PASSES = 20
 _PURE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.BoolOp
 
 
 def tidy(code: str, *, keep_zeros: bool) -> str:
-    """Drops unread local variables and, once some weight has been tuned, terms of weight zero."""
+    """Drops local variables that are never read and, unless `keep_zeros`, terms of weight zero."""
     with contextlib.suppress(InvalidProgram):
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             source = Source(code)
-            cuts = _unread_assignments(source) + ([] if keep_zeros else _zero_terms(source))
+            cuts = _unread_assignment(source) + ([] if keep_zeros else _zero_terms(source))
             if not cuts:
                 break
-            reached = len(code)
+            last_cut = len(code)
             for start, end in sorted(cuts, reverse=True):
-                if end <= reached:
-                    code, reached = code[:start] + code[end:], start
+                if end <= last_cut:
+                    code, last_cut = code[:start] + code[end:], start
     return code
 
 
 def _weight(term: ast.expr) -> float | None:
-    """The number that a product starts with."""
+    """Returns the number that a product starts with, or None if it is no such product."""
     while isinstance(term, ast.BinOp) and isinstance(term.op, ast.Mult):
         term = term.left
         if isinstance(term, ast.Constant) and isinstance(term.value, float):
@@ -37,45 +37,37 @@ def _weight(term: ast.expr) -> float | None:
 def _zero_terms(source: Source) -> list[tuple[int, int]]:
     sums = [node for node in source.editable if isinstance(node, ast.BinOp) and is_sum(node)]
     zeros = [node for node in sums if _weight(node.right) == 0 and _is_pure(node.right)]
-    # A blank policy is all zeros, and they are all that there is to tune.
+    # A starting policy is all zeros, and removing them would leave nothing to tune.
     if 2 * len(zeros) > sum(_weight(node.right) is not None for node in sums):
         return []
     spans = ((source.span(node.left)[1], source.span(node)[1]) for node in zeros)
-    return [
-        (a, b) for a, b in spans if source.code.count("(", a, b) == source.code.count(")", a, b)
-    ]
+    code = source.code
+    return [span for span in spans if code.count("(", *span) == code.count(")", *span)]
 
 
-def _unread_assignments(source: Source) -> list[tuple[int, int]]:
+def _unread_assignment(source: Source) -> list[tuple[int, int]]:
+    """Finds at most one, since removing several at once could leave a function with no body."""
     names = [node for node in source.parent if isinstance(node, ast.Name)]
-    kept = {name.id for name in names if not isinstance(name.ctx, ast.Store)}
-    kept |= {
-        n.target.id
-        for n in source.parent
-        if isinstance(n, ast.AugAssign) and isinstance(n.target, ast.Name)
-    }
-    cuts = []
+    read = {name.id for name in names if not isinstance(name.ctx, ast.Store)}
+    updated = (node.target for node in source.parent if isinstance(node, ast.AugAssign))
+    read |= {target.id for target in updated if isinstance(target, ast.Name)}
     for node in source.editable:
         match node, source.parent[node]:
             case ast.Assign([ast.Name(name)], value), ast.FunctionDef(body=[_, _, *_]):
-                if name not in kept and _is_pure(value) and (span := _own_lines(source, node)):
-                    cuts.append(span)
-    return cuts[:1]
+                if name not in read and _is_pure(value) and (span := _line_span(source, node)):
+                    return [span]
+    return []
 
 
-def _own_lines(source: Source, node: ast.expr | ast.stmt) -> tuple[int, int] | None:
+def _line_span(source: Source, node: ast.expr | ast.stmt) -> tuple[int, int] | None:
+    """Returns the span of a node's whole lines, or None if anything else is written on them."""
     start, end = source.span(node)
     first, last = source.code.rfind("\n", 0, start) + 1, source.code.find("\n", end) + 1
-    return (
-        (first, last)
-        if last and not (source.code[first:start] + source.code[end:last]).strip()
-        else None
-    )
+    beside = source.code[first:start] + source.code[end:last]
+    return (first, last) if last and not beside.strip() else None
 
 
 def _is_pure(node: ast.expr) -> bool:
     inner = (part for part in ast.walk(node) if isinstance(part, ast.expr))
-    return all(
-        isinstance(part, _PURE) or (isinstance(part, ast.Call) and ast.unparse(part.func) == "abs")
-        for part in inner
-    )
+    others = (part for part in inner if not isinstance(part, _PURE))
+    return all(isinstance(part, ast.Call) and ast.unparse(part.func) == "abs" for part in others)

@@ -1,3 +1,5 @@
+"""Tests the bitcoin task's trading rules, and the reading of its table of prices."""
+
 import datetime
 import re
 from pathlib import Path
@@ -18,7 +20,7 @@ PRICES = [1000.0, 2000.0, 1000.0, 1234.5, 1100.25, 999.75, 1500.0, 2000.0, 2500.
 SERIES = list(zip(DAYS, PRICES, strict=True))
 
 
-def table(
+def write_table(
     head="date,price",
     row=lambda d, p: f"{d},{p}",
     series=SERIES,
@@ -26,7 +28,7 @@ def table(
     encoding="utf-8",
     end="\n",
 ):
-    lines = [head] * bool(head) + [row(day, price) for day, price in series]
+    lines = ([head] if head else []) + [row(day, price) for day, price in series]
     Path(name).write_bytes((end.join(lines) + end).encode(encoding))
     return Path(name)
 
@@ -40,7 +42,7 @@ def play(path, actions, seed=0):
 
 
 def test_fees_match_a_calculation_by_hand():
-    _, half, out = play(table(), [0.5, 0.0])
+    _, half, out = play(write_table(), [0.5, 0.0])
     bought = 5000 / 1.0005
     assert half[1] == pytest.approx(bought - 0.001 * bought)
     assert half[0] == pytest.approx([2000, 1, 2 / 3, 3 * bought / 10_000, 19_731])
@@ -49,7 +51,7 @@ def test_fees_match_a_calculation_by_hand():
 
 @pytest.mark.parametrize(("seed", "days", "growth"), [(0, 6, 1.5), (77, 6, 1.5), (1000, 2, 1.5)])
 def test_holding_everything_is_buy_and_hold_on_its_own_period(seed, days, growth):
-    first, *steps = play(table(), [1.0] * days, seed)
+    first, *steps = play(write_table(), [1.0] * days, seed)
     assert first[0][0] == (2000 if seed == 1000 else 1000)
     assert [step[2] for step in steps] == [False] * (days - 1) + [True]
     profit = 10_000 / 1.001 * growth * 0.999 - 10_000
@@ -58,14 +60,14 @@ def test_holding_everything_is_buy_and_hold_on_its_own_period(seed, days, growth
 
 
 @given(st.lists(st.floats(0, 1), min_size=4, max_size=4))
-def test_nothing_seen_depends_on_a_later_price(actions):
-    other = table(series=[*SERIES[:5], *((day, 7.0) for day in DAYS[5:])], name="other.csv")
-    for ours, theirs in zip(play(table(), actions), play(other, actions), strict=True):
+def test_no_observation_or_reward_depends_on_a_later_price(actions):
+    other = write_table(series=[*SERIES[:5], *((day, 7.0) for day in DAYS[5:])], name="other.csv")
+    for ours, theirs in zip(play(write_table(), actions), play(other, actions), strict=True):
         assert (ours[0].tolist(), ours[1:]) == (theirs[0].tolist(), theirs[1:])
 
 
 async def test_a_policy_is_scored_on_the_file_but_cannot_read_it():
-    options = {"data": table(), "sandbox": "local", "heldout_seeds": 1000}
+    options = {"data": write_table(), "sandbox": "local", "heldout_seeds": 1000}
     with pytest.warns(UserWarning):
         held = await rsi_engine.evaluate("bitcoin", policy("return [1]"), **options)
         peeked = await rsi_engine.evaluate(
@@ -80,7 +82,7 @@ def german(price):
 
 
 @pytest.mark.parametrize(
-    "saved",
+    "layout",
     [
         {"encoding": "utf-8-sig", "end": "\r\n"},
         {"encoding": "utf-16", "head": "Date\tPrice", "row": lambda d, p: f"{d}\t{p}"},
@@ -120,12 +122,12 @@ def german(price):
         {"series": [(datetime.date(2009, 1, 3), ""), *SERIES, SERIES[-1], ("Total", 5)]},
     ],
 )
-def test_a_table_reads_the_same_however_it_was_saved(saved):
-    assert read_prices(table(**saved)) == SERIES
+def test_a_table_reads_the_same_however_it_was_saved(layout):
+    assert read_prices(write_table(**layout)) == SERIES
 
 
 @pytest.mark.parametrize(
-    ("saved", "words"),
+    ("layout", "message"),
     [
         (
             {"row": lambda d, p: f"{d - datetime.timedelta(7):%d/%m/%Y},{p}"},
@@ -145,6 +147,6 @@ def test_a_table_reads_the_same_however_it_was_saved(saved):
         ({"series": SERIES[:3]}, "it has 3 days"),
     ],
 )
-def test_a_doubtful_table_gets_a_message_that_names_the_place(saved, words):
-    with pytest.raises(UsageError, match=re.escape(words)):
-        read_prices(table(**saved))
+def test_a_bad_or_ambiguous_table_is_refused_with_its_line_and_cause(layout, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        read_prices(write_table(**layout))
