@@ -2,15 +2,20 @@
 PYTHON ?= python3
 ARGS ?= run Acrobot-v1 --minutes 2
 BIN := .venv/bin
+QUICK := evolution/test_loop.py evolution/test_requests.py test_extending.py operators programs \
+    searches controllers/test_bandit.py runner/test_planning.py llm/test_replies.py util
 UV := $(shell command -v uv)
 
-.PHONY: run test lint bench screenshots
+.PHONY: run test quick lint bench screenshots
 
 run: .venv/.run
 	$(BIN)/rsi-tui $(ARGS)
 
 test: .venv/.dev
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+
+quick: .venv/.dev
+	$(BIN)/pytest -q -n 2 -m "not docker" $(addprefix tests/engine/,$(QUICK))
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,3 +1,5 @@
+"""Isolates each test from the developer's runs and keys, and defines the shared fixtures."""
+
 import functools
 import os
 
@@ -39,7 +41,7 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _isolated(tmp_path, monkeypatch):
-    """Each test has its own folder and list of runs, sees no key, and leaves no engine behind."""
+    """Gives each test its own folder and list of runs, hides keys, and stops its engines."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     for name in [name for name in os.environ if name.endswith("_API_KEY") or name == "NO_COLOR"]:
@@ -58,6 +60,6 @@ def server():
 
 @pytest.fixture
 def hill(monkeypatch):
-    """A task that rewards accumulated edits. The engine is real; the sandbox is this process."""
+    """Gives the hill-climbing task's folder, and makes the engine score it in this process."""
     monkeypatch.setattr(search_run, "open_sandbox", inprocess.open_fake_sandbox)
     return inprocess.write_hill()

@@ -1,4 +1,4 @@
-"""The promise to programs. `surface.txt` lists what they may use, and lines are never taken out."""
+"""Checks that every public name in `surface.txt` still exists, and that none is added unlisted."""
 
 import dataclasses
 import inspect

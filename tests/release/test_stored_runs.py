@@ -1,4 +1,4 @@
-"""A run that a release stored opens, whole, and resumes."""
+"""Checks that every run that a release stored still opens, whole, and resumes."""
 
 import json
 
@@ -60,6 +60,7 @@ async def test_it_opens_whole_and_resumes(version, name, server):
         inbox.send(folder, commands.Extend(Budget(proposals=2)))
     assert (await process.run_engine(folder)).status == "finished"
     after = await inprocess.read_state(folder)
+    assert query(folder.path, "PRAGMA user_version") == [(FORMAT_VERSION,)]
     assert not after.candidates.pending and [
         c.code for c in after.candidates.scored[: len(before.candidates.scored)]
     ] == [c.code for c in before.candidates.scored]

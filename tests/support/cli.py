@@ -1,4 +1,4 @@
-"""The real command, in a process of its own."""
+"""Runs the real `rsi-tui` command in its own process, and queries the runs that it stores."""
 
 import contextlib
 import json
@@ -60,7 +60,7 @@ def stop_engine(folder, how=signal.SIGKILL):
 
 
 def write(folder, **files):
-    """`task_toml="…"` writes task.toml."""
+    """Writes files named by the keywords: `task_toml="…"` writes `task.toml`."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():

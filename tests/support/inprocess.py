@@ -1,4 +1,4 @@
-"""The real engine, log and model client in this process, with a sandbox that is just `exec`."""
+"""Runs the real engine, database and model client in the test's process, with a fake sandbox."""
 
 import asyncio
 import contextlib
@@ -20,6 +20,7 @@ SIZE = 8
 
 
 def write_hill(folder="hill"):
+    """Writes a hill-climbing task: the score rises as eight weights near their hidden values."""
     return write(
         folder,
         task_toml='description = "Find the hidden weights."',
@@ -34,7 +35,7 @@ def write_hill(folder="hill"):
 
 
 def climber(seed=None):
-    """A model that moves two weights of the last program shown. With no seed it is a function."""
+    """Scripts a model that changes two weights. With no seed, a prompt always gets one reply."""
     shared = random.Random(seed)
 
     def answer(prompt):

@@ -1,4 +1,4 @@
-"""A scripted model on loopback."""
+"""Serves scripted replies on loopback, in the place of a language model's HTTP API."""
 
 import json
 import threading

@@ -1,4 +1,4 @@
-"""Runs that a release stored. They are never rewritten: a new format gets a folder of its own."""
+"""Unpacks the runs that releases stored. Those archives are never rewritten."""
 
 import shutil
 from pathlib import Path

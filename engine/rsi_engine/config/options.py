@@ -5,7 +5,7 @@ One definition thus serves the flags, a `--config` file and the Python API, with
 
 import math
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,7 +16,7 @@ from msgspec import NODEFAULT
 from rsi_engine.util.errors import UsageError, suggest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class About:
     """Marks a field as an option, and describes it. It goes in the field's `Annotated` type."""
 
@@ -27,7 +27,7 @@ class About:
     repeatable: bool = False
     flag: str = ""
     """The flag's name, if it is not the field's."""
-    choices: tuple[str, ...] = ()
+    choices: Collection[str] = ()
     """The allowed values, if they come from a registry and so cannot be a `Literal` type."""
 
 
@@ -58,7 +58,9 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         bare = typing.get_args(self.type)[0]
-        return typing.get_args(bare) if typing.get_origin(bare) is Literal else self.about.choices
+        return (
+            typing.get_args(bare) if typing.get_origin(bare) is Literal else (*self.about.choices,)
+        )
 
     def convert(self, given: Any) -> Any:
         if self.choices and given not in self.choices:

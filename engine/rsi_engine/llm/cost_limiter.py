@@ -22,14 +22,14 @@ class CostLimiter:
 
     def allows_call(self) -> bool:
         limit = self._state.budget.dollars
-        committed = self._state.total.dollars + sum(self.reserved)
+        committed = self._state.usage.total.dollars + sum(self.reserved)
         return limit is None or round(committed / limit, 9) < 1
 
     def max_cost(self, model: str, request: Request) -> float:
         """Returns an upper bound on a request's cost, which is infinite if no price is known."""
         # No tokeniser makes more tokens than there are bytes.
         max_input = len(request.system.encode()) + len(request.prompt.encode())
-        usage = self._state.by_model.get(model)
+        usage = self._state.usage.by_model.get(model)
         price = self._prices[model]
         bounds = [_cost(price, max_input, request.max_tokens)] if price else []
         if usage and usage.input_tokens and usage.output_tokens and not usage.unpriced_calls:

@@ -41,7 +41,7 @@ class LLMDispatcher:
 
     def __init__(
         self,
-        writer: EventWriter,
+        writer: EventWriter[SearchState],
         prompts: Prompts,
         models: "dict[str, HttpModel]",
         limiter: CostLimiter,
@@ -110,7 +110,10 @@ class LLMDispatcher:
             async with self._semaphore:
                 await self._send_shrinking(event, prompt)
         except CallRefused as error:
-            if event.model in self._state.by_model and self._state.by_model[event.model].calls:
+            if (
+                event.model in self._state.usage.by_model
+                and self._state.usage.by_model[event.model].calls
+            ):
                 raise
             # The model has never answered, so it would refuse every later call too.
             raise RunError(f"No call can be made: {error}.") from error
@@ -237,7 +240,7 @@ class LLMDispatcher:
 
 @contextlib.asynccontextmanager
 async def open_dispatcher(
-    folder: RunFolder, writer: EventWriter, environment: Environment, report: Report
+    writer: EventWriter[SearchState], prompts: Prompts
 ) -> AsyncIterator[LLMDispatcher]:
     """Yields a dispatcher for the run's models. On exit, it waits for the calls still open."""
     state = writer.state
@@ -248,7 +251,6 @@ async def open_dispatcher(
         timeout = state.spec.models.model_timeout
         models = {name: client.HttpModel(route, timeout) for name, route in routes.items()}
     prices = {name: route.price for name, route in routes.items()}
-    prompts = Prompts(folder, state, environment, report)
     dispatcher = LLMDispatcher(writer, prompts, models, CostLimiter(state, prices))
     try:
         for name, route in routes.items():

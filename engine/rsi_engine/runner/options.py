@@ -34,11 +34,9 @@ _OPERATORS_HELP = (
 class Methods(Struct, frozen=True, kw_only=True):
     """Holds the fields of `Spec` whose allowed values come from the registries."""
 
-    search: Annotated[str, About("Who picks parents and survivors.", choices=(*SEARCHES,))] = (
-        "elite"
-    )
+    search: Annotated[str, About("Who picks parents and survivors.", choices=SEARCHES)] = "elite"
     operators: Annotated[dict[str, float], About(_OPERATORS_HELP, "A,B", _parse_operators)] = {}
-    controller: Annotated[str, About("Who picks the operator.", choices=(*CONTROLLERS,))] = "mix"
+    controller: Annotated[str, About("Who picks the operator.", choices=CONTROLLERS)] = "mix"
 
 
 class Files(Struct, frozen=True, kw_only=True):

@@ -21,10 +21,9 @@ from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches import base
 from rsi_engine.searches.base import Move, ProposalRequest, Search, ids
-from rsi_engine.tasks.base import TaskSpec
 
 Variant = Literal["paper", "original", "improved"]
 Cell = tuple[tuple[int, int], ...]
@@ -65,7 +64,7 @@ class AlphaEvolve(Search[AlphaSettings]):
     def members(self, island: str) -> list[Candidate]:
         return list(dict.fromkeys(self._islands[island].values()))
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         is_due = self._scored_count >= (self._exchange_count + 1) * self.settings.migration_interval
         if is_due and len(self._islands) > 1:
             return self._migration(rng) if self._is_paper else self._reseeding(rng)
@@ -133,7 +132,7 @@ class AlphaEvolve(Search[AlphaSettings]):
         for island in [group] if group else self._islands:
             self._add_if_best(island, candidate)
 
-    def on_decided(self, decision: events.Decided, state: State) -> None:
+    def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         self._exchange_count += 1
         if decision.kind == "migration":
             self._add_if_best(str(decision.group), state.candidates[decision.candidates[0]])

@@ -49,7 +49,7 @@ class EliteSearch(Search[EliteSettings]):
         total = settings.population * (settings.generations or _DEFAULT_GENERATIONS)
         return msgspec.structs.replace(given, proposals=min(total, given.proposals or total))
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         if len(self._children) < self.settings.population:
             is_first = self.generation == 1
             return ProposalRequest(

@@ -20,10 +20,9 @@ from rsi_engine.config.spec import Amount, Count, Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches import base
 from rsi_engine.searches.base import Move, ProposalRequest, Search, ids
-from rsi_engine.tasks.base import TaskSpec
 
 _MAX_RECOMMENDATIONS = 5
 _LIST_ITEM = re.compile(r"^ {0,2}(?:\d+[.)]|[-*•]) +(.+)$", re.MULTILINE)

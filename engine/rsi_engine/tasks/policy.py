@@ -7,7 +7,7 @@ from typing import Any
 
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.tasks.base import LoadedTask, Task
-from rsi_engine.tasks.files import cleaned, read_files
+from rsi_engine.tasks.files import read_files, read_without_keys
 from rsi_engine.tasks.starting_policy import starting_program
 from rsi_sandbox.protocol import Environment
 
@@ -55,4 +55,4 @@ def _module_files(name: str) -> dict[str, bytes]:
         package = Path(next(iter(found.submodule_search_locations)))
         return {f"{name}/{path}": data for path, data in read_files(package).items()}
     beside = Path(str(found.origin)).parent.glob("*.py")
-    return {path.name: cleaned(path) for path in beside if path.stem.isidentifier()}
+    return {path.name: read_without_keys(path) for path in beside if path.stem.isidentifier()}

@@ -1,4 +1,4 @@
-"""Reads the user's text and settings files, in any of the encodings that editors save."""
+"""Reads text and settings files in any encoding that editors save, and writes files safely."""
 
 import json
 import logging
@@ -69,7 +69,7 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def write_file(path: Path, data: bytes) -> None:
-    """Whole or not at all, with any folders that it needs, and a clear error."""
+    """Writes a file whole or not at all, makes its folders, and raises `RunError` on failure."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)

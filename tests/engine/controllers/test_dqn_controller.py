@@ -1,4 +1,7 @@
+"""Checks the DQN controller: its choices, its features, its weights and the lab that trains it."""
+
 import asyncio
+import csv
 import io
 import itertools
 import json
@@ -20,9 +23,9 @@ from rsi_engine.searches.registry import SEARCHES
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
 from rsi_tui.app import RsiApp
-from support.board import Board
 from support.inprocess import climber, logged, run
 from support.screen import shown
+from support.search_driver import SearchDriver
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -58,26 +61,40 @@ async def test_the_app_shows_its_choice_and_the_run_keeps_its_weights(hill):
 
 @pytest.mark.parametrize(("scale", "offset", "steps"), [(1e6, 5e6, 1), (1e-6, -1.0, 1000)])
 def test_what_it_sees_does_not_depend_on_units_or_names(scale, offset, steps):
-    def stints(scale, offset, steps, names):
-        board, experience = Board("sample", start=(offset,)), FeatureTracker(keeps_intervals=True)
-        experience.tell(board.state.best.result, board.state)
+    def features_and_gains(scale, offset, steps, names):
+        driver, tracker = (
+            SearchDriver("sample", start=(offset,)),
+            FeatureTracker(keeps_intervals=True),
+        )
+        tracker.tell(driver.state.best.result, driver.state)
         for n, name in zip(range(60), itertools.cycle(names)):
-            id = board.order(operator=name)
-            board.score(
+            id = driver.order(operator=name)
+            driver.score(
                 id, offset + scale * (n * 7 % 31), steps=steps * (1 + 8 * (name == names[0]))
             )
-            experience.tell(board.state.candidates[id].result, board.state)
+            tracker.tell(driver.state.candidates[id].result, driver.state)
         return [
-            [*itertools.chain(*s.features.values()), *s.gains.values()]
-            for s in experience.intervals
+            [*itertools.chain(*s.features.values()), *s.gains.values()] for s in tracker.intervals
         ]
 
     plain, scaled = (
-        stints(1.0, 0.0, 1, ["tune", "mutate"]),
-        stints(scale, offset, steps, ["a", "b"]),
+        features_and_gains(1.0, 0.0, 1, ["tune", "mutate"]),
+        features_and_gains(scale, offset, steps, ["a", "b"]),
     )
     assert len(plain) == len(scaled) > 10
     assert [*itertools.chain(*scaled)] == pytest.approx([*itertools.chain(*plain)], abs=1e-6)
+
+
+def test_skipped_proposals_do_not_look_free():
+    driver, tracker = SearchDriver("sample"), FeatureTracker()
+    tracker.tell(driver.state.best.result, driver.state)
+    for n in range(100):
+        id = driver.order(operator="splice" if n % 10 else "tune")
+        scored = events.Scored(candidate=id, score=n, scores=(n,), fingerprint=id, steps=50)
+        driver.log(event := events.Skipped(candidate=id, reason="") if n % 10 else scored)
+        tracker.tell(event, driver.state)
+    splice = dict(zip(FEATURES, tracker.features["splice"], strict=True))
+    assert splice["cost"] > 0.05 and splice["share"] > 0.05
 
 
 @pytest.mark.parametrize(
@@ -108,9 +125,10 @@ def test_fitting_values_a_choice_for_what_it_leads_to():
 
 
 @pytest.mark.parametrize("family", puzzles.TRAINING | puzzles.HELDOUT)
-def test_each_puzzle_can_be_improved_and_a_bout_repeats(family):
+def test_each_puzzle_can_be_improved_and_a_simulation_repeats(family):
     first, again = (simulation.play(simulation.Simulation(family, 1, "mix"), 120) for _ in range(2))
-    assert first.best == again.best == sorted(first.best) and first.best[-1] > first.best[0]
+    assert first.best == again.best and first.best[-1] > first.best[0]
+    assert first.best != simulation.play(simulation.Simulation(family, 2, "mix"), 120).best
 
 
 async def test_the_lab_trains_on_stored_runs_and_its_weights_drive_a_run(
@@ -131,7 +149,13 @@ async def test_the_lab_trains_on_stored_runs_and_its_weights_drive_a_run(
     report = json.loads(Path("results/report.json").read_text())
     arms = [each["arm"] for each in report["results"]]
     assert {"dqn", "mix", "uniform", "bandit", "tune", "mutate"} < set(arms)
-    assert max(each["mean"] for each in report["results"] if each["metric"] == "on spread") == 1
+    with Path("results/heldout_results.csv").open(encoding="utf-8-sig") as file:
+        scores = {row["arm"]: float(row["best_score"]) for row in csv.DictReader(file)}
+    start, *_, mix = simulation.play(simulation.Simulation("spread", 0, "mix")).best
+    [share] = (
+        r["mean"] for r in report["results"] if (r["arm"], r["metric"]) == ("mix", "on spread")
+    )
+    assert share == pytest.approx((mix - start) / (max(scores.values()) - start))
     assert len(report["claims"]) == 4 and report["limits"]
     state = await run(
         hill, controller="dqn", controller_weights="results/controller.json", proposals=3

@@ -1,3 +1,5 @@
+"""Checks the main loop and the candidate pipeline: repairs, budgets, pauses and stops."""
+
 import asyncio
 import threading
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The user's own say: a candidate to breed, and an edit to score."""
+"""Checks the user's requests to a live run: to breed a candidate, and to score their own edit."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is on disk is always a prefix of the log, so a kill at any moment is a cut at some event."""
+"""Checks that a run killed after any event resumes to exactly the run that was not killed."""
 
 import random
 import shutil
@@ -8,9 +8,11 @@ import msgspec
 import pytest
 
 from rsi_engine.core import events
+from rsi_engine.storage.reader import read_state
 from rsi_engine.storage.run_folder import RunFolder
 from support import inprocess
 from support.cli import query
+from support.model_server import fenced
 
 SETTINGS = {
     "elite": {"population": 4, "elites": 3},
@@ -21,7 +23,7 @@ SETTINGS = {
 }
 
 
-async def story(out):
+async def events_without_times(out):
     kept = (
         e for e in await inprocess.logged(out) if not isinstance(e, events.Opened | events.Started)
     )
@@ -48,7 +50,7 @@ async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, sear
         hill, "whole", server if has_model else None, **one_job | options | SETTINGS[search]
     )
     assert (state.engine.stopped.status, state.proposals) == ("finished", 14)
-    whole = await story("whole")
+    whole = await events_without_times("whole")
 
     cuts = range(1, state.seq)
     for cut in cuts if search == "elite" else random.Random(0).sample(cuts, 8):
@@ -57,6 +59,21 @@ async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, sear
         shutil.rmtree(f"{out}/programs")
         [(stored,)], calls = query(out, "SELECT count(*) FROM calls"), len(server.bodies)
         await inprocess.finish(RunFolder(Path(out).absolute()))
-        assert await story(out) == whole, f"cut after event {cut}"
+        assert await events_without_times(out) == whole, f"cut after event {cut}"
         assert len(server.bodies) - calls == state.usage.total.calls - stored
         assert Path(out, "best.py").read_text() == state.best.code
+
+
+async def test_a_run_killed_before_a_tie_was_settled_settles_it_on_resume(hill, server):
+    server.script = [fenced(inprocess.HILL.format("3.0, " * 8) + f"x = {x}") for x in (1111, 1)]
+    options = {"seeds": "0-99", "heldout_seeds": "1000-1001", "generation_concurrency": 1}
+    whole = await inprocess.run(hill, "run", server, proposals=3, concurrency=1, **options)
+    [promoted] = await inprocess.logged("run", events.Promoted)
+    assert [each.id for each in whole.leaders.history] == ["c0", "c1", "c2"]
+
+    query("run", f"DELETE FROM events WHERE seq >= {promoted.seq}")
+    folder = RunFolder(Path("run").absolute())
+    assert (await read_state(folder)).best.id == "c1", "reading a log decides nothing"
+    resumed = await inprocess.finish(folder)
+    assert resumed.best is resumed.leaders.ranking()[0] is resumed.candidates["c2"]
+    assert Path("run/best.py").read_text() == whole.best.code

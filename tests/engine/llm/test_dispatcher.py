@@ -42,8 +42,8 @@ async def test_an_outage_spends_no_proposal_and_no_repair(hill, server):
 async def test_a_lasting_error_stops_the_run_and_it_can_be_resumed(hill, server, response, message):
     server.script = [response]
     state = await run(hill, server=server, proposals=5, outage_timeout=0.2)
-    assert state.stopped.status == "failed" and message in state.stopped.reason
-    assert not state.failed
+    assert state.engine.stopped.status == "failed" and message in state.engine.stopped.reason
+    assert not state.candidates.failed
     server.script = climber(seed=2)
     state = await finish(RunFolder(Path("run").absolute()))
     assert (state.engine.stopped.status, state.proposals) == ("finished", 5)

@@ -1,10 +1,10 @@
+"""Checks that the free operators make valid programs, and change only what they may."""
+
 import contextlib
 import random
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from rsi_engine.core import events
 from rsi_engine.operators.base import NoProposal, OperatorContext
@@ -13,58 +13,22 @@ from rsi_engine.operators.splice import Splice
 from rsi_engine.operators.tune.chain import RestartState
 from rsi_engine.operators.tune.optimiser import Optimiser
 from rsi_engine.programs import parsing
-from rsi_engine.programs.constants import find_constants, rewrite
-from rsi_engine.programs.tidy import tidy
 from support import inprocess
-from support.board import Board
 from support.cli import write
-
-MODEL_STYLE = """\
-SCALE = 2.5
-# EVOLVE-BLOCK-START
-GAIN = -1.5  # é, before a constant
-THRESHOLD = 12
-HISTORY = 5
-
-
-def control(values):
-    window = [0.0] * HISTORY  # fixed
-    total = 0.25
-    for n in range(3):
-        total = total - 0.5 * values[n] + GAIN * values[n + 1] ** 2
-    if total > THRESHOLD and len(window) > 4:
-        total = total / 4 + 1e-9
-    return total + window[4]
-# EVOLVE-BLOCK-END
-OFFSET = 0.75
-"""
-
-
-def test_gains_and_thresholds_are_tunable_but_not_indices_shapes_or_bounds():
-    assert [c.value for c in find_constants(MODEL_STYLE)] == [-1.5, 12, 0.25, -0.5, 4]
-
-
-@given(st.lists(st.floats(-50, 50).filter(lambda v: abs(v) > 2), min_size=5, max_size=5))
-def test_rewritten_constants_mean_what_was_asked(values):
-    gain, threshold, start, weight, divisor = values
-    names = {}
-    exec(code := rewrite(MODEL_STYLE, find_constants(MODEL_STYLE), values), names)
-    total = start + weight * 6 + gain * (4 + 9 + 16)
-    expected = total / round(divisor) + 1e-9 if total > round(threshold) else total
-    assert names["control"]([1, 2, 3, 4]) == pytest.approx(expected, abs=1e-6)
-    assert parsing.frozen_parts(code) == parsing.frozen_parts(MODEL_STYLE)
+from support.programs import MODEL_STYLE
+from support.search_driver import SearchDriver
 
 
 def context_with(seed, *codes):
-    board = Board("sample")
-    parents = [board.order() for _ in codes]
+    driver = SearchDriver("sample")
+    parents = [driver.order() for _ in codes]
     for id, code in zip(parents, codes, strict=True):
-        board.log(events.Written(candidate=id, code=code))
-    child = board.state.candidates[board.order(parents=tuple(parents))]
-    return OperatorContext(board.state, child, random.Random(seed), evaluator=None)
+        driver.log(events.Written(candidate=id, code=code))
+    child = driver.state.candidates[driver.order(parents=tuple(parents))]
+    return OperatorContext(driver.state, child, random.Random(seed), evaluator=None)
 
 
-async def test_a_long_line_of_mutations_and_splices_stays_valid_and_in_its_block():
+async def test_a_long_series_of_mutations_and_splices_stays_valid_and_in_its_block():
     line, ran = [MODEL_STYLE], 0
     for seed in range(150):
         with contextlib.suppress(NoProposal):
@@ -84,15 +48,6 @@ async def test_a_long_line_of_mutations_and_splices_stays_valid_and_in_its_block
     assert ran > 100
 
 
-def test_tidying_drops_what_has_no_effect_and_nothing_else():
-    code = "def f(a, b):\n    unused = a * 2.0\n    kept = print(a)\n    y = 1.0 * a + 2.0 * b + 0.0 * a * b - 3.0 * abs(a)\n    return y\n"
-    assert tidy(code, keep_zeros=False) == code.replace("    unused = a * 2.0\n", "").replace(
-        " + 0.0 * a * b", ""
-    )
-    blank = "def f(a, b):\n    return 0.0 * a + 0.0 * b\n"
-    assert tidy(blank, keep_zeros=False) == blank
-
-
 @pytest.mark.parametrize("size", [1, 5])
 def test_an_optimiser_goes_on_from_its_stored_state(size):
     style = RestartState().config(is_noisy=False)
@@ -103,7 +58,7 @@ def test_an_optimiser_goes_on_from_its_stored_state(size):
     assert optimiser.mean == pytest.approx([30] * size, abs=0.1)
 
 
-async def test_tune_improves_a_model_style_program_along_one_line(hill):
+async def test_tune_improves_a_model_style_program_along_one_chain(hill):
     write(
         hill,
         program_py=MODEL_STYLE,

@@ -1,3 +1,5 @@
+"""Checks that options and config files become a plan, and that a bad one gets a clear error."""
+
 import re
 from pathlib import Path
 

@@ -1,51 +1,50 @@
-"""Tests how the elite search picks its operator_shares, parents and survivors."""
+"""Tests how the elite search picks its operators, parents and survivors."""
 
 from collections import Counter
 
 import pytest
 
-from rsi_engine.controllers.bandit import place_order
 from rsi_engine.searches.base import Wait, ids
-from support.board import Board, first_parents
+from support.search_driver import SearchDriver, first_parents
 
 
-def operator_shares(board):
+def operator_shares(driver):
     drawn = Counter()
-    for board.state.moves in range(2000):
-        drawn[place_order(board.state, board.ask()).operator] += 1 / 2000
+    for driver.state.moves in range(2000):
+        drawn[driver.strategy.next_move(driver.state).operator] += 1 / 2000
     return drawn
 
 
 def test_generation_one_is_all_new_ideas_and_later_ones_follow_the_mix():
-    board = Board("elite", population=3)
-    assert set(operator_shares(board)) == {"new"}
+    driver = SearchDriver("elite", population=3)
+    assert set(operator_shares(driver)) == {"new"}
     for score in (1, 2, 3):
-        board.fill(score)
-    board.decide()
-    assert operator_shares(board) == pytest.approx(
+        driver.fill(score)
+    driver.decide()
+    assert operator_shares(driver) == pytest.approx(
         {"new": 0.16, "remix": 0.32, "edit": 0.32, "tune": 0.2}, abs=0.03
     )
-    assert all(len(set(request.parents)) == 3 for request in board.slots())
+    assert all(len(set(request.parents)) == 3 for request in driver.requests())
 
 
 def test_with_one_elite_remixes_become_edits():
-    board = Board("elite", population=1, elites=1)
-    board.fill(1)
-    board.decide()
-    assert operator_shares(board) == pytest.approx(
+    driver = SearchDriver("elite", population=1, elites=1)
+    driver.fill(1)
+    driver.decide()
+    assert operator_shares(driver) == pytest.approx(
         {"new": 0.16, "edit": 0.64, "tune": 0.2}, abs=0.03
     )
 
 
 def test_elites_change_only_between_generations_and_failures_are_not_replaced():
-    board = Board("elite", start=(5.0,), population=4, elites=2)
-    best = board.fill(9)
-    assert set(first_parents(board.slots())) == {"c0"}
-    board.fill(None)
-    board.fill(4)
-    last = board.order()
-    assert isinstance(board.ask(), Wait)
-    board.score(last, 5)
-    board.decide()
-    assert ids(board.search.elites) == (best, "c0")
-    assert first_parents(board.slots()).count(best) == pytest.approx(200, abs=35)
+    driver = SearchDriver("elite", start=(5.0,), population=4, elites=2)
+    best = driver.fill(9)
+    assert set(first_parents(driver.requests())) == {"c0"}
+    driver.fill(None)
+    driver.fill(4)
+    last = driver.order()
+    assert isinstance(driver.ask(), Wait)
+    driver.score(last, 5)
+    driver.decide()
+    assert ids(driver.search.elites) == (best, "c0")
+    assert first_parents(driver.requests()).count(best) == pytest.approx(200, abs=35)

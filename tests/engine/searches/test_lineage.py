@@ -10,7 +10,7 @@ from rsi_engine.core import commands, events
 from rsi_engine.searches.base import Done, ids
 from rsi_engine.searches.lineage.search import bonus_weights
 from support import inprocess
-from support.board import Board
+from support.search_driver import SearchDriver
 
 SMALL = {"families": 2, "batch_size": 2, "bonus_batches": 0, "cull_percent": 0, "has_model": False}
 
@@ -20,19 +20,19 @@ def draft(name):
 
 
 def board_with_five_drafts(**options):
-    board = Board("lineage", **options)
-    assert [board.answer(draft(name)).template for name in "ABCDE"] == ["plan"] * 5
-    return board
+    driver = SearchDriver("lineage", **options)
+    assert [driver.answer(draft(name)).template for name in "ABCDE"] == ["plan"] * 5
+    return driver
 
 
-def is_done(board):
+def is_done(driver):
     """Logs the decisions that are due, and says whether the search has then ended."""
-    board.decide()
-    return isinstance(board.ask(), Done)
+    driver.decide()
+    return isinstance(driver.ask(), Done)
 
 
 def test_votes_go_on_until_one_draft_leads_by_three():
-    board = board_with_five_drafts()
+    driver = board_with_five_drafts()
     for vote in (
         "Vote: 2",
         "2",
@@ -41,82 +41,84 @@ def test_votes_go_on_until_one_draft_leads_by_three():
         "vote: plan 2",
         "Vote: 2",
     ):
-        assert board.answer(vote).template == "vote"
-    [plan] = board.decide()
+        assert driver.answer(vote).template == "vote"
+    [plan] = driver.decide()
     assert plan.data == {"families": [{"name": "family 1 B", "idea": "a {b}"}]}
-    assert board.ask().variables["fields"] == ("hypothesis", "mechanism", "change", "test")
+    assert driver.ask().variables["fields"] == ("hypothesis", "mechanism", "change", "test")
 
 
 def test_a_plurality_decides_at_forty_votes():
-    board = board_with_five_drafts()
+    driver = board_with_five_drafts()
     for n in range(40):
-        board.answer(f"Vote: {(3, 1)[n % 2] if n < 39 else 3}")
-    assert list(board.decide()[0].data["families"][0].values()) == ["family 1 C", "a {b}"]
+        driver.answer(f"Vote: {(3, 1)[n % 2] if n < 39 else 3}")
+    assert list(driver.decide()[0].data["families"][0].values()) == ["family 1 C", "a {b}"]
 
 
 def test_a_model_that_cannot_plan_still_gets_families():
-    board = Board("lineage")
+    driver = SearchDriver("lineage")
     for _ in range(5):
-        board.answer("No.")
-    board.decide()
-    assert len(board.search.families) == 10
-    assert board.ask().with_model == {"new": 1}
+        driver.answer("No.")
+    driver.decide()
+    assert len(driver.search.families) == 10
+    assert driver.ask().with_model == {"new": 1}
 
 
 def test_a_round_is_a_batch_for_each_family_then_bonuses_with_a_cull_after_each():
-    board = Board("lineage", has_model=False)
-    board.decide()
-    first_round = [board.fill(float(n)) for n in range(100)]
-    assert [len(members) for members in board.state.groups.values()] == [10] * 10
-    decisions = board.decide()
+    driver = SearchDriver("lineage", has_model=False)
+    driver.decide()
+    first_round = [driver.fill(float(n)) for n in range(100)]
+    assert [len(members) for members in driver.state.candidates.groups.values()] == [10] * 10
+    decisions = driver.decide()
     assert [d.kind for d in decisions] == ["cull", *["retirement"] * 9, "bonus"]
     assert set(decisions[0].candidates) == set(first_round[:90])
-    bonus = [board.state.candidates[board.fill(0.0)].order for _ in range(10)]
+    bonus = [driver.state.candidates[driver.fill(0.0)].order for _ in range(10)]
     [parent] = {order.parents[0] for order in bonus}
     assert parent in first_round[90:]
-    assert [d.kind for d in board.decide()] == ["cull", "bonus"]
-    assert ids(board.search.families["family 10"].members) == (first_round[99], first_round[98])
+    assert [d.kind for d in driver.decide()] == ["cull", "bonus"]
+    assert ids(driver.search.families["family 10"].members) == (first_round[99], first_round[98])
 
 
 def test_the_incumbent_changes_only_for_a_gain_of_two_standard_errors():
-    board = Board("lineage", start=(0.0, 0.0, 0.0), **SMALL | {"families": 1, "batch_size": 1})
+    driver = SearchDriver(
+        "lineage", start=(0.0, 0.0, 0.0), **SMALL | {"families": 1, "batch_size": 1}
+    )
     incumbents = []
     for scores in ((1.0, 5.0, 9.0), (30.0, 4.0, 9.0), (2.0, 6.1, 9.9)):
-        board.decide()
-        board.fill(scores)
-        incumbents.append(board.search.families["family 1"].incumbent.id)
+        driver.decide()
+        driver.fill(scores)
+        incumbents.append(driver.search.families["family 1"].incumbent.id)
     assert incumbents == ["c1", "c1", "c3"]
 
 
 def test_batches_alternate_and_the_run_ends_when_every_family_stagnates():
-    board, kinds = Board("lineage", **SMALL), []
-    while not is_done(board):
-        kinds.append(board.search.families["family 1"].next_batch_kind)
+    driver, kinds = SearchDriver("lineage", **SMALL), []
+    while not is_done(driver):
+        kinds.append(driver.search.families["family 1"].next_batch_kind)
         for _ in range(4):
-            board.fill(1.0)
+            driver.fill(1.0)
     assert kinds == ["initial", "refine", "pivot", "refine"]
-    assert [d.kind for d in board.state.decisions[-2:]] == ["stagnation"] * 2
-    assert "stagnated" in board.ask().reason
+    assert [d.kind for d in driver.state.decisions[-2:]] == ["stagnation"] * 2
+    assert "stagnated" in driver.ask().reason
 
-    board.log(events.Steered(id="more", command=commands.Extend(Budget(minutes=1))))
-    assert [d.kind for d in board.decide()] == ["round"]
-    assert board.ask().group == "family 1"
+    driver.log(events.Steered(id="more", command=commands.Extend(Budget(minutes=1))))
+    assert [d.kind for d in driver.decide()] == ["round"]
+    assert driver.ask().group == "family 1"
 
 
 def test_a_family_does_not_stagnate_before_it_has_pivoted():
-    board = Board("lineage", patience=1, **SMALL)
-    while not is_done(board):
-        board.fill(1.0)
-    assert board.search.families["family 1"].stale_batches == ["refine", "pivot"]
+    driver = SearchDriver("lineage", patience=1, **SMALL)
+    while not is_done(driver):
+        driver.fill(1.0)
+    assert driver.search.families["family 1"].stale_batches == ["refine", "pivot"]
 
 
 def test_bonuses_favour_rank_and_recent_gain():
-    board = Board("lineage", **SMALL | {"families": 3, "batch_size": 1})
+    driver = SearchDriver("lineage", **SMALL | {"families": 3, "batch_size": 1})
     for scores in ((9, 5, 1), (9, 5, 2)):
-        board.decide()
+        driver.decide()
         for score in scores:
-            board.fill(float(score))
-    assert bonus_weights(list(board.search.families.values())) == pytest.approx(
+            driver.fill(float(score))
+    assert bonus_weights(list(driver.search.families.values())) == pytest.approx(
         [1, 1 / 2, 1 / 3 + 1]
     )
 

@@ -1,4 +1,4 @@
-"""Faults of the disk and the log."""
+"""Checks that a damaged database, a full disk or a killed engine loses nothing committed."""
 
 import json
 import os

@@ -1,3 +1,5 @@
+"""Checks that every built-in task scores, can be recorded, and works from the Python API."""
+
 import json
 import math
 import re

@@ -18,12 +18,11 @@ from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START, Candidate, ranked
-from rsi_engine.core.state import State
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches import base
 from rsi_engine.searches.base import Done, Move, ProposalRequest, Search, Wait, ids
 from rsi_engine.searches.lineage.family import Family
 from rsi_engine.searches.lineage.voting import PlanVote
-from rsi_engine.tasks.base import TaskSpec
 
 _APPROACH_FIELDS = ("hypothesis", "mechanism", "change", "test")
 # These give the operators' shares of the proposals in each kind of batch.
@@ -78,7 +77,7 @@ class Lineage(Search[LineageSettings]):
         if self.has_model:
             self._start_vote("families", ("name", "idea"), settings.families, None)
 
-    def ask(self, state: State, rng: random.Random) -> Move:
+    def ask(self, state: SearchState, rng: random.Random) -> Move:
         if self._votes or not self.families:
             return self._plan()
         if self._must_cull:

@@ -1,4 +1,4 @@
-"""Drives a search by hand: no loop, no I/O, and scores that the test chooses."""
+"""Drives a search by hand in tests, with no loop and no I/O, so that they choose each score."""
 
 import pkgutil
 import random
@@ -13,13 +13,13 @@ from rsi_engine.runner.planning import make_plan
 from rsi_engine.searches.base import ProposalRequest
 
 
-class Board:
+class SearchDriver:
     def __init__(self, search, *, start=(0.0,), has_model=True, **options):
         model = {"model": "ollama/x"} if has_model else {}
         plan = make_plan(
             "CartPole-v1", {"search": search, "seeds": range(len(start))} | model | options
         )
-        first = events.Started(seq=1, id="board", spec=plan.spec, task=plan.task)
+        first = events.Started(seq=1, id="driver", spec=plan.spec, task=plan.task)
         self.state, self._rng = SearchState(first), random.Random(0)
         self.strategy = Strategy(first, pkgutil.resolve_name(CONTROLLERS[plan.spec.controller])())
         self.search = self.strategy.search
@@ -34,8 +34,8 @@ class Board:
     def ask(self):
         return self.search.ask(self.state, self._rng)
 
-    def slots(self, count=400):
-        """What it might ask for next; asking changes nothing."""
+    def requests(self, count=400):
+        """Samples what the search might ask for next. Asking changes nothing."""
         return [self.ask() for _ in range(count)]
 
     def decide(self):
@@ -64,10 +64,10 @@ class Board:
         return self.score(self.order(group, parents), scores, **more)
 
     def fill(self, scores):
-        """Takes the search's next slot."""
-        slot = self.ask()
-        assert isinstance(slot, ProposalRequest), slot
-        return self.add(scores, slot.group, slot.parents[:1])
+        """Answers the search's next request with a candidate that has these scores."""
+        request = self.ask()
+        assert isinstance(request, ProposalRequest), request
+        return self.add(scores, request.group, request.parents[:1])
 
     def answer(self, text):
         question = self.ask()
@@ -78,5 +78,5 @@ class Board:
         return question
 
 
-def first_parents(slots, group=None):
-    return [slot.parents[0] for slot in slots if group in (None, slot.group)]
+def first_parents(requests, group=None):
+    return [request.parents[0] for request in requests if group in (None, request.group)]

@@ -1,3 +1,5 @@
+"""Checks the `tune` operator: its coordinates, its restarts, and when a chain ends."""
+
 import re
 
 import numpy as np
@@ -86,24 +88,24 @@ def test_a_step_moves_a_sum_alike_whatever_its_inputs_scale_and_mean(means, spre
 
 def test_a_tables_entries_move_by_their_columns_spread():
     code = f"T = {[[n + 1.0, 0.25] for n in range(8)]}\nGAIN = 40.0\n"
-    constants, style = find_constants(code), RestartState().config(is_noisy=False)
-    scales = Scales.first(source_of(code), constants, {}, np.full((17, 2), np.nan), style)
+    constants, config = find_constants(code), RestartState().config(is_noisy=False)
+    scales = Scales.first(source_of(code), constants, {}, np.full((17, 2), np.nan), config)
     assert np.diag(scales.basis) == pytest.approx([*[np.std(range(8)), 0.25] * 8, 40])
 
 
-def test_both_ways_of_exploring_are_tried_and_then_mostly_the_better():
-    turn, steady = RestartState(), []
+def test_both_exploring_configurations_are_tried_and_then_mostly_the_better():
+    restart, steady = RestartState(), []
     for _ in range(12):
-        steady.append(turn.config(is_noisy=True).mirrored)
-        turn = turn.following(1.0 if steady[-1] else 2.0, best_improved=False)
+        steady.append(restart.config(is_noisy=True).mirrored)
+        restart = restart.following(1.0 if steady[-1] else 2.0, best_improved=False)
     assert steady[:2] == [True, False] and steady.count(True) == 3
-    polishing = turn.following(3.0, best_improved=True)
+    polishing = restart.following(3.0, best_improved=True)
     assert polishing.polishes and not polishing.following(3.0, best_improved=False).polishes
 
 
-def test_a_line_that_only_creeps_is_over():
-    line = TuningChain(
+def test_a_chain_that_only_creeps_is_over():
+    chain = TuningChain(
         origin="c0", places=(0,), best_at_start=0, rounds=500, record=100.0, stale_rounds=50
     )
-    assert line.after_score(100.1, 0.0, is_noisy=True) is None
-    assert line.after_score(105.0, 0.0, is_noisy=True).stale_rounds == 0
+    assert chain.after_score(100.1, 0.0, is_noisy=True) is None
+    assert chain.after_score(105.0, 0.0, is_noisy=True).stale_rounds == 0

@@ -1,4 +1,4 @@
-"""Tasks of our own, in our format and in other tools'."""
+"""Checks that task folders load and score, in our format and in other tools' formats."""
 
 import json
 import re

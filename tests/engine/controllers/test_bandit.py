@@ -1,0 +1,47 @@
+"""Checks the bandit that chooses operators and models, and the cost that controllers share."""
+
+import random
+from collections import Counter
+
+import pytest
+
+from rsi_engine.controllers.bandit import choose_model
+from rsi_engine.controllers.base import operator_cost
+from rsi_engine.core import events
+from rsi_engine.core.usage import Usage
+from support.search_driver import SearchDriver
+
+
+def test_the_bandit_tries_everything_and_then_favours_gain_per_cost():
+    driver = SearchDriver("sample", operators="new,edit,rewrite", controller="bandit")
+    gain_and_cost = {"new": (0.0, 1), "edit": (2.0, 1), "rewrite": (4.0, 20)}
+    chosen = []
+    for _ in range(90):
+        driver.log(order := driver.strategy.next_move(driver.state))
+        gain, steps = gain_and_cost[order.operator]
+        driver.score(order.candidate, gain, steps=steps)
+        chosen.append(order.operator)
+    assert set(chosen[:3]) == set(gain_and_cost)
+    assert chosen.count("edit") > 70
+    assert set(order.values) == set(gain_and_cost)
+
+
+def test_an_ensemble_tries_each_model_and_rewards_only_gains_over_parent_and_start():
+    driver, rng = (
+        SearchDriver("sample", start=(10.0,), model=["ollama/good", "ollama/flatterer"]),
+        random.Random(0),
+    )
+    weak, chosen = driver.add(-100.0), []
+    for n in range(40):
+        chosen.append(model := choose_model(driver.state, rng))
+        order = events.Asked(candidate=f"c{n + 2}", operator="edit", parents=(weak,), model=model)
+        driver.log(order)
+        driver.score(order.candidate, 11.0 if model == "ollama/good" else 9.0)
+    assert len(set(chosen[:2])) == 2
+    assert Counter(chosen)["ollama/good"] > 33
+
+
+def test_a_proposal_that_uses_no_steps_and_no_tokens_is_not_free():
+    total = Usage(asked=200, steps=1000)
+    assert operator_cost(Usage(asked=100), total) == pytest.approx(0.05)
+    assert operator_cost(Usage(asked=100, steps=1000), total) == 1
