@@ -1,4 +1,4 @@
-"""DQN on CartPole beside Stable-Baselines3: the same network, batch and update ratio, one thread.
+"""Times DQN on CartPole beside Stable-Baselines3, with the same settings, on one thread.
 
 Ours is the real command, timed from its first event to its last curve point, so logging and the
 greedy checks count. Theirs is `learn()` alone. DEVICE=cuda puts both on a GPU.
@@ -40,31 +40,18 @@ _LEARNING = _Setting(64, 32, 4, 256, 256, 20_000)
 
 
 def _ours(setting: _Setting, learners: int, *more: str) -> tuple[float, list[float]]:
-    """Updates a second in all, and each seed's mean return along its curve."""
+    """Returns the total updates a second, and each seed's mean return along its curve."""
     out = f"run-{time.time_ns()}"
     width, batch, train_every, burst, target_steps, steps = setting
-    flags = [
-        "--hidden",
-        f"{width},{width}",
-        "--batch-size",
-        batch,
-        "--train-every",
-        train_every,
-        "--burst",
-        burst,
-    ]
+    flags = ["--hidden", f"{width},{width}", "--batch-size", batch]
+    flags += ["--train-every", train_every, "--burst", burst]
     flags += ["--target-every", target_steps // train_every, "--steps", steps, "--device", _DEVICE]
     rsi("train", "CartPole-v1", *flags, *more, "--seeds", f"0-{learners - 1}", "--out", out)
-    first, *points = (
-        json.loads(data)
-        for (data,) in query(out, "SELECT data FROM events WHERE type IN ('opened', 'observed')")
-    )
-    curves = zip(
-        *(point["values"] for point in points if "training" in point["chart"]), strict=True
-    )
-    return learners * setting.updates / (points[-1]["time"] - first["time"]), list(
-        map(statistics.fmean, curves)
-    )
+    rows = query(out, "SELECT data FROM events WHERE type IN ('opened', 'observed')")
+    first, *points = (json.loads(data) for (data,) in rows)
+    values = [point["values"] for point in points if "training" in point["chart"]]
+    speed = learners * setting.updates / (points[-1]["time"] - first["time"])
+    return speed, [statistics.fmean(curve) for curve in zip(*values, strict=True)]
 
 
 def _theirs(setting: _Setting, seed: int) -> tuple[float, float]:
@@ -95,18 +82,17 @@ def _theirs(setting: _Setting, seed: int) -> tuple[float, float]:
     [returns] = model.env.env_method("get_episode_rewards")
     ends = list(itertools.accumulate(returns))
     counts = [bisect.bisect(ends, mark) for mark in range(250, setting.steps + 1, 250)]
-    return speed, statistics.fmean(
-        statistics.fmean(returns[max(0, n - _WINDOW) : n]) for n in counts
-    )
+    curve = [statistics.fmean(returns[max(0, n - _WINDOW) : n]) for n in counts]
+    return speed, statistics.fmean(curve)
 
 
 def _speeds(name: str, setting: _Setting, cases: list[tuple[int, str, tuple[str, ...]]]) -> None:
-    """Theirs is timed before and after, since a shared machine's speed drifts."""
+    """Reports each case's speed. Theirs is timed twice, since a shared machine's speed drifts."""
     before = _theirs(setting, 0)[0]
     ours = [_ours(setting, learners, *more)[0] for learners, _, more in cases]
     peer = (before + _theirs(setting, 1)[0]) / 2
     for speed, (learners, target, more) in zip(ours, cases, strict=True):
-        what = f"{name}, {learners} at once" + ", Gymnasium's own env" * bool(more)
+        what = f"{name}, {learners} at once" + (", Gymnasium's own env" if more else "")
         report(what, f"{speed / peer:.1f}× ({speed:,.0f} updates/s against {peer:,.0f})", target)
 
 

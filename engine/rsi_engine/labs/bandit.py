@@ -1,115 +1,71 @@
-"""Ten arms and 1,000 pulls: greedy, ε-greedy, UCB and optimistic starts."""
+"""Compares greedy, ε-greedy, UCB and optimistic starts on ten-armed bandits, over 1,000 pulls."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
 
-from rsi_engine.core import events
-from rsi_engine.labs.common import Quick
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.reporting import concluded, exceeds, observed
-from rsi_engine.rl.session import Session, StageResult
+from rsi_engine.rl.reporting import claim_greater, curve_point, reference_lines, results
+from rsi_engine.rl.session import Session
+from rsi_engine.rl.stage import StageResult
 
 _ARMS, _PULLS, _EPSILON, _OPTIMISM = 10, 1000, 0.1, 5.0
 _PUBLISHED = {"greedy": 520.92, "epsilon-greedy": 224.74, "ucb": 152.03, "optimistic": 137.07}
-_CLOSE, _FAR = 0.2, 5.0
-"""What the arms' means are multiplied by, to put them close together or far apart."""
 _REGRET, _OPTIMAL = "regret", "share of best-arm pulls"
+_CLOSE, _FAR = "regret, close arms", "regret, far arms"
+_MEAN_SCALES = {_CLOSE: 0.2, _FAR: 5.0}
 
 
 def run(session: Session, seeds: Sequence[int]) -> None:
-    found = {
-        name: session.stage(name, functools.partial(Quick, _measure, name, seeds))
-        for name in _PUBLISHED
-    }
-    for name, metrics in found.items():
-        session.tell(
-            *(
-                concluded(name, k, v, _PUBLISHED[name] if k == _REGRET else None)
-                for k, v in metrics.items()
-            )
-        )
-    explorer = found["epsilon-greedy"]
-    session.tell(
-        exceeds(
-            "ε-greedy has less regret than greedy", found["greedy"][_REGRET], explorer[_REGRET]
-        ),
-        exceeds("UCB has less regret than ε-greedy", explorer[_REGRET], found["ucb"][_REGRET]),
-        exceeds(
-            "An optimistic start has less regret than UCB",
-            found["ucb"][_REGRET],
-            found["optimistic"][_REGRET],
-        ),
-        exceeds(
-            "ε-greedy has less regret on close arms, where it errs most",
-            explorer["regret, far arms"],
-            explorer["regret, close arms"],
-        ),
+    """Runs each strategy on one bandit for each seed, and tests the published claims."""
+    metrics = {name: session.run_function(name, _measure, name, seeds) for name in _PUBLISHED}
+    for name, regret in _PUBLISHED.items():
+        session.emit(*results(name, metrics[name], {_REGRET: regret}))
+    greedy, epsilon_greedy, ucb, optimistic = (each[_REGRET] for each in metrics.values())
+    far, close = (metrics["epsilon-greedy"][name] for name in (_FAR, _CLOSE))
+    session.emit(
+        claim_greater("ε-greedy has less regret than greedy", greedy, epsilon_greedy),
+        claim_greater("UCB has less regret than ε-greedy", epsilon_greedy, ucb),
+        claim_greater("An optimistic start has less regret than UCB", ucb, optimistic),
+        claim_greater("ε-greedy has less regret on close arms, where it errs most", far, close),
     )
 
 
-def _measure(name: str, seeds: Sequence[int]) -> StageResult:
-    regrets, optimal = simulate(name, seeds)
-    news: list[events.Event] = [
-        events.Referenced(chart=_REGRET, name="optimum", value=0.0),
-        events.Referenced(chart=_OPTIMAL, name="optimum", value=1.0),
-        events.Referenced(chart=_OPTIMAL, name="random", value=1 / _ARMS),
-    ]
+def _measure(strategy: str, seeds: Sequence[int]) -> StageResult:
+    regrets, is_optimal = _simulate(strategy, seeds)
+    curves = reference_lines(_REGRET, {"optimum": 0.0})
+    curves += reference_lines(_OPTIMAL, {"optimum": 1.0, "random": 1 / _ARMS})
     for pull in range(20, _PULLS + 1, 20):
-        done = (list(_PUBLISHED).index(name) + pull / _PULLS) / len(_PUBLISHED)
-        news += observed(_REGRET, "pulls", name, pull, regrets[:, :pull].sum(1), done)
-        news += observed(_OPTIMAL, "pulls", name, pull, optimal[:, pull - 20 : pull].mean(1), done)
-    return StageResult(
-        news,
-        {
-            _REGRET: regrets.sum(1).tolist(),
-            _OPTIMAL: optimal.mean(1).tolist(),
-            "regret, close arms": simulate(name, seeds, _CLOSE)[0].sum(1).tolist(),
-            "regret, far arms": simulate(name, seeds, _FAR)[0].sum(1).tolist(),
-        },
-    )
+        done = (list(_PUBLISHED).index(strategy) + pull / _PULLS) / len(_PUBLISHED)
+        regret, optimal_share = regrets[:, :pull].sum(1), is_optimal[:, pull - 20 : pull].mean(1)
+        curves += curve_point(_REGRET, "pulls", strategy, pull, regret, done)
+        curves += curve_point(_OPTIMAL, "pulls", strategy, pull, optimal_share, done)
+    metrics = {_REGRET: regrets.sum(1).tolist(), _OPTIMAL: is_optimal.mean(1).tolist()}
+    for name, scale in _MEAN_SCALES.items():
+        metrics[name] = _simulate(strategy, seeds, scale)[0].sum(1).tolist()
+    return StageResult(metrics, curves)
 
 
-def simulate(name: str, seeds: Sequence[int], spread: float = 1.0) -> tuple[Array, Array]:
-    """Each pull's regret on the true means, and whether it was of the best arm."""
-    means, noise = _bandits(seeds)
-    means, rows = spread * means, np.arange(len(seeds))
-    forced = _explorations(seeds) if name == "epsilon-greedy" else np.full(noise.shape, -1)
-    estimates, counts = (
-        np.full(means.shape, _OPTIMISM * (name == "optimistic")),
-        np.zeros(means.shape),
-    )
-    pulled = np.zeros(noise.shape, np.int64)
-    for pull in range(_PULLS):
-        bonus = (
-            2 * np.sqrt(np.log(pull + 1) / np.maximum(counts, 1)) + np.where(counts, 0, np.inf)
-            if name == "ucb"
-            else 0
-        )
-        arms = pulled[:, pull] = np.where(
-            forced[:, pull] < 0, (estimates + bonus).argmax(1), forced[:, pull]
-        )
+def _simulate(strategy: str, seeds: Sequence[int], scale: float = 1.0) -> tuple[Array, Array]:
+    """Returns each pull's regret and whether it was optimal. `scale` multiplies the arms' means."""
+    draws = np.stack([np.random.default_rng(s).standard_normal(_ARMS + _PULLS) for s in seeds])
+    means, noise, rows = scale * draws[:, :_ARMS], draws[:, _ARMS:], np.arange(len(seeds))
+    pulled = np.full(noise.shape, -1)
+    if strategy == "epsilon-greedy":
+        pulled[:] = [_random_pulls(seed) for seed in seeds]
+    q_values = np.full(means.shape, _OPTIMISM if strategy == "optimistic" else 0.0)
+    counts, bonus = np.zeros(means.shape), np.zeros(means.shape)
+    for t in range(_PULLS):
+        if strategy == "ucb":
+            bonus = np.where(counts, 2 * np.sqrt(np.log(t + 1) / np.maximum(counts, 1)), np.inf)
+        arms = pulled[:, t] = np.where(pulled[:, t] < 0, (q_values + bonus).argmax(1), pulled[:, t])
+        rewards = means[rows, arms] + noise[:, t]
         counts[rows, arms] += 1
-        estimates[rows, arms] += (
-            means[rows, arms] + noise[:, pull] - estimates[rows, arms]
-        ) / counts[rows, arms]
+        q_values[rows, arms] += (rewards - q_values[rows, arms]) / counts[rows, arms]
     return means.max(1)[:, None] - means[rows[:, None], pulled], pulled == means.argmax(1)[:, None]
 
 
-def _bandits(seeds: Sequence[int]) -> tuple[Array, Array]:
-    draws = np.stack(
-        [np.random.default_rng(seed).standard_normal(_ARMS + _PULLS) for seed in seeds]
-    )
-    return draws[:, :_ARMS], draws[:, _ARMS:]
-
-
-def _explorations(seeds: Sequence[int]) -> Array:
-    """The arm that each pull explores, or -1."""
-    rngs = [np.random.default_rng(seed + 10_000) for seed in seeds]
-    return np.array(
-        [
-            [rng.integers(0, _ARMS) if rng.random() < _EPSILON else -1 for _ in range(_PULLS)]
-            for rng in rngs
-        ]
-    )
+def _random_pulls(seed: int) -> list[int]:
+    """Returns the arm that ε-greedy explores at each pull, or -1 where it is greedy."""
+    rng = np.random.default_rng(seed + 10_000)
+    return [int(rng.integers(0, _ARMS)) if rng.random() < _EPSILON else -1 for _ in range(_PULLS)]

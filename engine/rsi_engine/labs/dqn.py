@@ -1,16 +1,18 @@
-"""Replay and a target network, each with and without the other, on CartPole capped at 200."""
+"""Measures what replay and a target network each add to DQN, alone and together, on CartPole."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from rsi_engine.config.study import DqnSettings
+from rsi_engine.config.training import DQNSettings
 from rsi_engine.core.events import Event
-from rsi_engine.labs.common import SCORE, cartpole, cartpole_references
+from rsi_engine.labs import cartpole
+from rsi_engine.labs.cartpole import SCORE
 from rsi_engine.rl.dqn import Variant
-from rsi_engine.rl.dqn_trainer import DqnTrainer
-from rsi_engine.rl.reporting import concluded, exceeds, observed
-from rsi_engine.rl.session import Session, StageResult
+from rsi_engine.rl.dqn_trainer import DQNTrainer
+from rsi_engine.rl.reporting import claim_greater, curve_point, result
+from rsi_engine.rl.session import Session
+from rsi_engine.rl.stage import Stage, StageResult, StateDict
 
 _ARMS = {
     "both": Variant(),
@@ -19,8 +21,9 @@ _ARMS = {
     "neither": Variant(replay=False, target="none"),
 }
 _PUBLISHED = {"both": 144.20, "replay": 53.45, "target": 53.45, "neither": 48.81}
-_LANES, _LAST_EPISODES, _STEPS_A_POINT = 16, 60, 100
-_SETTINGS = DqnSettings(
+_NUM_ENVS, _WINDOW, _STEPS_PER_POINT = 16, 60, 100
+_AXIS = "steps of 16 environments"
+_SETTINGS = DQNSettings(
     steps=6000,
     hidden=(64, 64),
     lr=1e-3,
@@ -36,47 +39,46 @@ _SETTINGS = DqnSettings(
 )
 
 
-class _Ablation:
+def run(session: Session, seeds: Sequence[int]) -> None:
+    """Trains the four variants together, and tests the published claims."""
+    scores = session.run_stage("ablation", _AblationStage, session, seeds)
+    both, replay, target, neither = (np.array(scores[arm]) for arm in _ARMS)
+    joint, separate = both + neither, replay + target
+    session.emit(
+        *(result(arm, SCORE, scores[arm], _PUBLISHED[arm]) for arm in _ARMS),
+        claim_greater("Both together beat replay alone", both, replay),
+        claim_greater("Both together beat a target network alone", both, target),
+        claim_greater("Replay alone beats neither", replay, neither),
+        claim_greater("A target network alone beats neither", target, neither),
+        claim_greater("Together they add more than the sum of what each adds", joint, separate),
+    )
+
+
+class _AblationStage(Stage):
+    """Trains every arm and seed at once. Its value is each arm's scores."""
+
     def __init__(self, session: Session, seeds: Sequence[int]) -> None:
         learners = [(seed, variant) for variant in _ARMS.values() for seed in seeds]
-        self._trainer = DqnTrainer(
-            cartpole(), learners, _SETTINGS, session.device, session.notify, _LANES, _LAST_EPISODES
+        self._trainer = DQNTrainer(
+            cartpole.env(), learners, _SETTINGS, session.device, session.warn, _NUM_ENVS, _WINDOW
         )
-        self.saved, self.restore = self._trainer.saved, self._trainer.restore
+
+    def state_dict(self) -> StateDict:
+        return self._trainer.state_dict()
+
+    def restore(self) -> None:
+        self._trainer.episodes.restore()
 
     def run(self) -> Iterator[list[Event]]:
         trainer = self._trainer
-        yield cartpole_references()
+        yield cartpole.references()
         while trainer.steps < _SETTINGS.steps:
-            for _ in trainer.advance(trainer.steps + _STEPS_A_POINT):
-                done = trainer.steps / _SETTINGS.steps
-                yield [
-                    e
-                    for arm, scores in self._scores().items()
-                    for e in observed(
-                        SCORE, "steps of 16 environments", arm, trainer.steps, scores, done
-                    )
-                ]
+            for _ in trainer.train_until(trainer.steps + _STEPS_PER_POINT):
+                points, done = list[Event](), trainer.steps / _SETTINGS.steps
+                for arm, scores in self.result().value.items():
+                    points += curve_point(SCORE, _AXIS, arm, trainer.steps, scores, done)
+                yield points
 
-    def outcome(self) -> StageResult:
-        return StageResult([], self._scores())
-
-    def _scores(self) -> dict[str, list[float]]:
-        return dict(
-            zip(_ARMS, self._trainer.scores().reshape(len(_ARMS), -1).tolist(), strict=True)
-        )
-
-
-def run(session: Session, seeds: Sequence[int]) -> None:
-    scores = session.stage("ablation", lambda: _Ablation(session, seeds))
-    both, replay, target, neither = (np.array(scores[arm]) for arm in _ARMS)
-    session.tell(
-        *(concluded(arm, SCORE, scores[arm], _PUBLISHED[arm]) for arm in _ARMS),
-        exceeds("Both together beat replay alone", both, replay),
-        exceeds("Both together beat a target network alone", both, target),
-        exceeds("Replay alone beats neither", replay, neither),
-        exceeds("A target network alone beats neither", target, neither),
-        exceeds(
-            "Together they add more than the sum of what each adds", both + neither, replay + target
-        ),
-    )
+    def result(self) -> StageResult:
+        by_arm = self._trainer.episodes.mean_returns().reshape(len(_ARMS), -1)
+        return StageResult(dict(zip(_ARMS, by_arm.tolist(), strict=True)))

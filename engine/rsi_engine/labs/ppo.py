@@ -1,20 +1,20 @@
-"""Reusing a batch for 1 to 32 updates, with and without PPO's clip."""
+"""Shows when PPO's clip matters, by reusing each batch for 1 to 32 updates with and without it."""
 
 from collections.abc import Sequence
 
-from rsi_engine.config.study import CriticSettings, GradientSettings, PpoSettings, ReinforceSettings
+from rsi_engine.config.training import ActorCriticSettings, PPOSettings, ReinforceSettings
 from rsi_engine.core import events
-from rsi_engine.labs.batches import ENDLESS, TO_TARGET, run_arms
-from rsi_engine.labs.common import SCORE
-from rsi_engine.rl.reporting import concluded, exceeds
+from rsi_engine.labs.cartpole import SCORE, random_score
+from rsi_engine.labs.policy_gradient_arms import NO_STEP_LIMIT, TO_TARGET, run_arms
+from rsi_engine.rl.reporting import claim_greater, results
 from rsi_engine.rl.session import Session
 
-_ARMS: dict[str, GradientSettings] = {
-    "reinforce": ReinforceSettings(steps=ENDLESS, batch_episodes=16, baseline="none"),
-    "actor-critic": CriticSettings(steps=ENDLESS, batch_episodes=16, gae_lambda=1.0),
+_ARMS = {
+    "reinforce": ReinforceSettings(steps=NO_STEP_LIMIT, batch_episodes=16, baseline="none"),
+    "actor-critic": ActorCriticSettings(steps=NO_STEP_LIMIT, batch_episodes=16, gae_lambda=1.0),
     **{
-        f"{name}-{epochs}": PpoSettings(
-            steps=ENDLESS, batch_episodes=16, gae_lambda=1.0, epochs=epochs, clip=clip
+        f"{name}-{epochs}": PPOSettings(
+            steps=NO_STEP_LIMIT, batch_episodes=16, gae_lambda=1.0, epochs=epochs, clip=clip
         )
         for epochs in (1, 4, 16, 32)
         for name, clip in (("clipped", 0.2), ("unclipped", None))
@@ -33,27 +33,20 @@ _PUBLISHED = {
     "clipped-32": {SCORE: 196.6, _WORST: 191.5},
     "unclipped-32": {SCORE: 70.2, _WORST: 9.4},
 }
-_RANDOM = 23
 
 
 def run(session: Session, seeds: Sequence[int]) -> None:
-    found = run_arms(session, seeds, _ARMS)
-    scores = {arm: metrics[SCORE] for arm, metrics in found.items()}
-    for arm, metrics in found.items():
-        shown = {SCORE: scores[arm], _WORST: [min(scores[arm])], TO_TARGET: metrics[TO_TARGET]}
-        session.tell(
-            *(
-                concluded(arm, name, values, _PUBLISHED[arm].get(name))
-                for name, values in shown.items()
-            )
-        )
+    """Trains each arm, and tests the published claims."""
+    metrics = run_arms(session, seeds, _ARMS)
+    scores = {arm: metrics[arm][SCORE] for arm in _ARMS}
+    for arm in _ARMS:
+        shown = {SCORE: scores[arm], _WORST: [min(scores[arm])], TO_TARGET: metrics[arm][TO_TARGET]}
+        session.emit(*results(arm, shown, _PUBLISHED[arm]))
+    reinforce, ppo = metrics["reinforce"][TO_TARGET], metrics["clipped-4"][TO_TARGET]
     worst = min(scores["unclipped-16"])
-    session.tell(
-        exceeds(
-            "PPO with 4 updates needs fewer episodes than REINFORCE",
-            found["reinforce"][TO_TARGET],
-            found["clipped-4"][TO_TARGET],
-        ),
+    clipped, unclipped = scores["clipped-32"], scores["unclipped-32"]
+    session.emit(
+        claim_greater("PPO with 4 updates needs fewer episodes than REINFORCE", reinforce, ppo),
         events.Claimed(
             text="With one update, the clip changes nothing",
             held=scores["clipped-1"] == scores["unclipped-1"],
@@ -61,12 +54,8 @@ def run(session: Session, seeds: Sequence[int]) -> None:
         ),
         events.Claimed(
             text="With 16 updates and no clip, some seed ends worse than random",
-            held=worst < _RANDOM,
+            held=worst < random_score(),
             evidence=f"the worst scores {worst:.1f}; clipped, {min(scores['clipped-16']):.1f}",
         ),
-        exceeds(
-            "With 32 updates, the clip raises the mean score",
-            scores["clipped-32"],
-            scores["unclipped-32"],
-        ),
+        claim_greater("With 32 updates, the clip raises the mean score", clipped, unclipped),
     )

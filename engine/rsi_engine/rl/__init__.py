@@ -1,1 +1,1 @@
-"""Trains neural networks by reinforcement learning, many seeds at once. Only it uses torch."""
+"""Trains networks by reinforcement learning, many seeds at once. Only this package uses torch."""

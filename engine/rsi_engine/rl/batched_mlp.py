@@ -1,4 +1,4 @@
-"""Many ReLU networks as one: a flat buffer of weights, batched products, and a backward pass."""
+"""Trains many small ReLU networks at once, with batched matrix products and no autograd."""
 
 import itertools
 import math
@@ -9,110 +9,112 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adam import adam
+
+from rsi_engine.rl.randomness import Stream, generator
 
 Layers = list[tuple[Tensor, Tensor]]
-"""Weights (learners, in, out) and biases (learners, 1, out)."""
-HostLayers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]
+"""Each layer has weights, shaped (learners, in, out), and biases, shaped (learners, 1, out)."""
+NumpyLayers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]
 _ZERO = np.zeros((), np.float32)
-_WILD_WEIGHT = 1e4
-_relu_backward = torch.ops.aten.threshold_backward.default
+_MAX_WEIGHT = 1e4
 
 
 class BatchedMLP:
+    """Holds one network for each seed, with all of their weights in one flat tensor."""
+
     def __init__(
-        self, rngs: Sequence[np.random.Generator], widths: Sequence[int], device: torch.device
+        self, seeds: Sequence[int], stream: Stream, widths: Sequence[int], device: torch.device
     ) -> None:
-        """Each learner's weights are drawn as `nn.Linear` draws them, from its own generator."""
-        self.count = len(rngs)
-        self._shapes = [
-            (self.count, rows, out) for n, out in itertools.pairwise(widths) for rows in (n, 1)
-        ]
-        bounds = [1 / math.sqrt(n) for n in widths[:-1] for _ in range(2)]
-        drawn = [
-            rng.uniform(-bound, bound, shape[1:]).astype(np.float32).ravel()
-            for shape, bound in zip(self._shapes, bounds, strict=True)
-            for rng in rngs
-        ]
-        self._host = torch.from_numpy(np.concatenate(drawn))
-        self._host_layers = self.host_view(self._host)
-        self.weights = self._host.to(device)
-        self.gradient = torch.zeros_like(self.weights)
-        self._moments = [torch.zeros_like(self.weights) for _ in range(2)]
-        self._step, self._one = torch.zeros((), device=device), torch.ones((), device=device)
-        self.layers, self._gradients = self.view(self.weights), self.view(self.gradient)
+        rngs, drawn = [generator(seed, stream) for seed in seeds], []
+        self._shapes = []
+        for inputs, outputs in itertools.pairwise(widths):
+            bound = 1 / math.sqrt(inputs)  # As in `nn.Linear`.
+            for rows in (inputs, 1):
+                self._shapes.append((len(seeds), rows, outputs))
+                drawn += [rng.uniform(-bound, bound, rows * outputs) for rng in rngs]
+        self._cpu_weights = torch.from_numpy(np.concatenate(drawn, dtype=np.float32))
+        self._numpy_layers = self.split_numpy(self._cpu_weights)
+        self.weights = self._cpu_weights.to(device)
+        self.grad, self._mean, self._square = (torch.zeros_like(self.weights) for _ in range(3))
+        self._step = torch.zeros((), device=device)
+        self.layers, self._grad_layers = self.split(self.weights), self.split(self.grad)
         self._transposed = [weights.transpose(1, 2) for weights, _ in self.layers]
 
-    def tensors(self) -> dict[str, Tensor]:
-        return {
-            "weights": self.weights,
-            "mean": self._moments[0],
-            "square": self._moments[1],
-            "step": self._step,
-        }
+    def state_dict(self) -> dict[str, Tensor]:
+        adam_state = {"mean": self._mean, "square": self._square, "step": self._step}
+        return {"weights": self.weights, **adam_state}
 
-    def view(self, flat: Tensor) -> Layers:
+    def split(self, flat: Tensor) -> Layers:
+        """Views a tensor that is laid out like `weights` as a list of layers."""
         pieces = flat.split_with_sizes([math.prod(shape) for shape in self._shapes])
         parts = [piece.view(shape) for piece, shape in zip(pieces, self._shapes, strict=True)]
         return list(zip(parts[::2], parts[1::2], strict=True))
 
-    def host_view(self, flat: Tensor) -> HostLayers:
-        return [(weights.numpy(), biases.numpy()) for weights, biases in self.view(flat)]
+    def split_numpy(self, flat: Tensor) -> NumpyLayers:
+        return [(weights.numpy(), biases.numpy()) for weights, biases in self.split(flat)]
 
-    def on_host(self) -> HostLayers:
-        """For acting, which is quicker in NumPy. On the CPU it is the same memory."""
-        if self._host is not self.weights:
-            self._host.copy_(self.weights)
-        return self._host_layers
+    def numpy_layers(self) -> NumpyLayers:
+        """Returns the current layers for acting, which is faster in NumPy."""
+        if self._cpu_weights is not self.weights:
+            self._cpu_weights.copy_(self.weights)
+        return self._numpy_layers
 
-    def for_each_weight(self, values: Sequence[float]) -> Tensor:
-        """Each learner's value, in the place of each of its weights."""
-        spread = [
-            np.repeat(np.array(values, np.float32), rows * out) for _, rows, out in self._shapes
-        ]
-        return torch.from_numpy(np.concatenate(spread)).to(self.weights.device)
+    def per_weight(self, values: Sequence[float]) -> Tensor:
+        """Repeats each learner's value for each of its weights, laid out like `weights`."""
+        parts = [np.repeat(np.array(values, np.float32), n * m) for _, n, m in self._shapes]
+        return torch.from_numpy(np.concatenate(parts)).to(self.weights.device)
 
-    def backward(self, activations: list[Tensor], slope: Tensor) -> None:
-        """Fills `gradient`, given `forward`'s result and the loss's slope at the outputs."""
+    def backward(self, activations: list[Tensor], output_grad: Tensor) -> None:
+        """Fills `grad`, given `forward`'s result and the gradient of the loss at the outputs."""
         for depth in reversed(range(len(self.layers))):
-            below, (weights, biases) = activations[depth], self._gradients[depth]
-            torch.bmm(below.mT, slope, out=weights)
-            torch.sum(slope, 1, keepdim=True, out=biases)
-            if depth:
-                slope = _relu_backward(torch.bmm(slope, self._transposed[depth]), below, 0)
+            inputs, (weight_grad, bias_grad) = activations[depth], self._grad_layers[depth]
+            torch.bmm(inputs.mT, output_grad, out=weight_grad)
+            torch.sum(output_grad, 1, keepdim=True, out=bias_grad)
+            if depth:  # The sign of a ReLU's output is its derivative.
+                output_grad = torch.bmm(output_grad, self._transposed[depth]).mul_(inputs.sign())
 
-    def gradient_norms(self) -> Tensor:
-        parts = [
-            torch.linalg.vector_norm(part, dim=(1, 2)) for pair in self._gradients for part in pair
-        ]
-        norms: Tensor = torch.linalg.vector_norm(torch.stack(parts), dim=0)
+    def grad_norms(self) -> Tensor:
+        """Returns the norm of each learner's gradient."""
+        parts = itertools.chain(*self._grad_layers)
+        part_norms = torch.stack([torch.linalg.vector_norm(part, dim=(1, 2)) for part in parts])
+        norms: Tensor = torch.linalg.vector_norm(part_norms, dim=0)
         return norms
 
-    def are_wild(self) -> NDArray[np.bool_]:
-        """For each learner, whether its last layer has blown up or holds a NaN."""
-        return ~(self.layers[-1][0].abs().amax((1, 2)) < _WILD_WEIGHT).cpu().numpy()
+    def has_diverged(self) -> NDArray[np.bool_]:
+        """Says for each learner whether its last layer has blown up or holds a NaN."""
+        return ~(self.layers[-1][0].abs().amax((1, 2)) < _MAX_WEIGHT).cpu().numpy()
 
-    def clip(self, most: float) -> None:
-        # If all together are short enough, each is. Only on the CPU is asking free of a wait.
-        if self.gradient.is_cpu and self.gradient.dot(self.gradient).item() + 1e-3 < most * most:
+    def clip_grad_norm(self, max_norm: float) -> None:
+        # If the joint norm is small enough, each learner's is. On a GPU, asking would mean a wait.
+        if self.grad.is_cpu and self.grad.dot(self.grad).item() + 1e-3 < max_norm * max_norm:
             return
-        scales = (most / (self.gradient_norms() + 1e-6)).clamp_(max=1).view(-1, 1, 1)
-        for weights, biases in self._gradients:
-            weights.mul_(scales)
-            biases.mul_(scales)
+        scales = (max_norm / (self.grad_norms() + 1e-6)).clamp_(max=1).view(-1, 1, 1)
+        for part in itertools.chain(*self._grad_layers):
+            part.mul_(scales)
 
-    def adam(self, rate: float) -> None:
-        """The kernel behind `optim.Adam(fused=True)`, whose Python costs more than the step."""
-        self._step.add_(self._one)
-        mean, square = self._moments
-        torch._fused_adam_(
-            [self.weights], [self.gradient], [mean], [square], [], [self._step],
-            lr=rate, beta1=0.9, beta2=0.999, weight_decay=0.0, eps=1e-8,
-            amsgrad=False, maximize=False,
-        )  # fmt: skip
+    def adam_step(self, lr: float) -> None:
+        """Uses torch's functional Adam: the `Adam` class makes a small update far slower."""
+        adam(
+            params=[self.weights],
+            grads=[self.grad],
+            exp_avgs=[self._mean],
+            exp_avg_sqs=[self._square],
+            max_exp_avg_sqs=[],
+            state_steps=[self._step],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=lr,
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 def forward(layers: Layers, inputs: Tensor) -> list[Tensor]:
-    """The inputs, each hidden layer, and last the outputs."""
+    """Returns all the activations: the inputs, each hidden layer, and last the outputs."""
     activations = [inputs]
     for weights, biases in layers[:-1]:
         activations.append(torch.baddbmm(biases, activations[-1], weights).relu_())
@@ -120,7 +122,8 @@ def forward(layers: Layers, inputs: Tensor) -> list[Tensor]:
     return [*activations, torch.baddbmm(biases, activations[-1], weights)]
 
 
-def outputs_on_host(layers: HostLayers, inputs: NDArray[Any]) -> NDArray[np.float32]:
+def forward_numpy(layers: NumpyLayers, inputs: NDArray[Any]) -> NDArray[np.float32]:
+    """Returns only the outputs, for inputs that are shaped (learners, rows, features)."""
     for depth, (weights, biases) in enumerate(layers):
         inputs = (np.maximum(inputs, _ZERO, out=inputs) if depth else inputs) @ weights
         inputs += biases

@@ -1,4 +1,4 @@
-"""Replays an update as one CUDA graph: launching its many small kernels costs more than they do."""
+"""Runs an update as one CUDA graph, since launching its small kernels costs more than they do."""
 
 import functools
 from collections.abc import Callable, Collection
@@ -7,40 +7,40 @@ import torch
 from torch import Tensor
 
 Update = Callable[[Tensor], None]
-_WARM_UPS = 3
+_TRIAL_STEPS = 3
 
 
-def captured(
-    update: Update, argument: Tensor, changed: Collection[Tensor], notify: Callable[[str], None]
+def capture(
+    update: Update, argument: Tensor, state: Collection[Tensor], warn: Callable[[str], None]
 ) -> Update:
-    """The graph, if it does to `changed` what `update` does; else `update`. They are put back."""
-    before = [tensor.clone() for tensor in changed]
+    """Returns a graph of `update` if both change `state` alike, or else `update` with a warning."""
+    before = [tensor.clone() for tensor in state]
 
-    def outcome(step: Callable[[], None]) -> list[Tensor]:
-        for _ in range(_WARM_UPS):
+    def try_and_undo(step: Callable[[], None]) -> list[Tensor]:
+        for _ in range(_TRIAL_STEPS):
             step()
-        after = [tensor.clone() for tensor in changed]
-        for tensor, old in zip(changed, before, strict=True):
+        after = [tensor.clone() for tensor in state]
+        for tensor, old in zip(state, before, strict=True):
             tensor.copy_(old)
         return after
 
-    eager = outcome(lambda: update(argument))
+    eager = try_and_undo(lambda: update(argument))
     try:
         graph = torch.cuda.CUDAGraph()
         with torch.cuda.graph(graph):
             update(argument)
-        replayed = outcome(graph.replay)
+        graphed = try_and_undo(graph.replay)
     except RuntimeError as error:
         cause = str(error).partition("\n")[0]
     else:
-        pairs = zip(eager, replayed, strict=True)
-        if all(torch.allclose(ours, theirs, rtol=1e-4, atol=1e-6) for ours, theirs in pairs):
-            return functools.partial(_replay, graph, argument)
+        pairs = zip(eager, graphed, strict=True)
+        if all(torch.allclose(a, b, rtol=1e-4, atol=1e-6) for a, b in pairs):
+            return functools.partial(_run_graph, graph, argument)
         cause = "its result differs from the plain update's"
-    notify(f"Training without a CUDA graph, which is slower: {cause}.")
+    warn(f"Training without a CUDA graph, which is slower: {cause}.")
     return update
 
 
-def _replay(graph: torch.cuda.CUDAGraph, captured_argument: Tensor, argument: Tensor) -> None:
+def _run_graph(graph: torch.cuda.CUDAGraph, captured_argument: Tensor, argument: Tensor) -> None:
     captured_argument.copy_(argument)
     graph.replay()

@@ -1,21 +1,17 @@
-"""Which device updates run on."""
+"""Chooses the device that networks are updated on, and sets up torch for the CPU."""
 
 import torch
 
 from rsi_engine.util.errors import UsageError
 
 
-def choose(asked: str) -> torch.device:
-    present = {
-        "cuda": torch.cuda.is_available(),
-        "mps": torch.backends.mps.is_available(),
-        "cpu": True,
-    }
-    if asked == "auto":
-        return torch.device(next(name for name, is_there in present.items() if is_there))
-    if not present[asked]:
-        raise UsageError(f"--device {asked}: torch finds no such GPU here. Use --device cpu.")
-    return torch.device(asked)
+def choose(name: str) -> torch.device:
+    """Returns the device that `--device` names. `auto` prefers CUDA, then MPS, then the CPU."""
+    gpus = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available()}
+    available = [*(gpu for gpu, is_available in gpus.items() if is_available), "cpu"]
+    if name not in ("auto", *available):
+        raise UsageError(f"--device {name}: torch finds no such GPU here. Use --device cpu.")
+    return torch.device(available[0] if name == "auto" else name)
 
 
 def describe(device: torch.device) -> str:
@@ -23,6 +19,6 @@ def describe(device: torch.device) -> str:
 
 
 def use_threads(count: int) -> None:
-    """Small networks are slower on many threads, and far slower on denormal numbers."""
+    """Limits torch's threads and turns off denormal numbers, as both slow small networks down."""
     torch.set_num_threads(count)
     torch.set_flush_denormal(True)

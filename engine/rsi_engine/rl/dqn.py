@@ -1,100 +1,106 @@
-"""The DQN update, for a stack of learners that may each be a different variant."""
+"""Implements the DQN update for many learners at once, each of which may be a different variant."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from rsi_engine.config.study import DqnSettings
+from rsi_engine.config.training import DQNSettings, TargetKind
 from rsi_engine.rl.batched_mlp import BatchedMLP, forward
-from rsi_engine.rl.randomness import Purpose, generator
+from rsi_engine.rl.randomness import Stream
 
 
 class Variant(NamedTuple):
+    """Says which of DQN's optional parts one learner uses."""
+
     replay: bool = True
-    target: Literal["hard", "soft", "none"] = "hard"
+    target: TargetKind = "hard"
     double: bool = False
     dueling: bool = False
 
 
-class Dqn:
-    """A transition is a row: observation, next observation, action, reward, and whether it goes on.
+Learners = Sequence[tuple[int, Variant]]
+"""Each learner is given as its seed and its variant."""
 
-    The network has one output for each action and a last one for the state's value. A dueling
-    learner adds that value, and takes away the mean, so the best action is the same either way.
+
+class DQN:
+    """Holds the online and target networks of all the learners, and updates them together.
+
+    A network has one output for each action and a last one for the state's value. A dueling learner
+    adds that value and subtracts the mean, so the best action is the same either way.
     """
 
     def __init__(
         self,
-        learners: Sequence[tuple[int, Variant]],
-        inputs: int,
-        actions: int,
-        settings: DqnSettings,
+        learners: Learners,
+        obs_size: int,
+        num_actions: int,
+        settings: DQNSettings,
         device: torch.device,
     ) -> None:
-        rngs = [generator(seed, Purpose.WEIGHTS) for seed, _ in learners]
-        variants = [variant for _, variant in learners]
-        self._settings, self._columns = settings, [inputs, inputs, 1, 1, 1]
-        self.online = BatchedMLP(rngs, [inputs, *settings.hidden, actions + 1], device)
+        seeds, variants = zip(*learners, strict=True)
+        self._settings, self._columns = settings, [obs_size, obs_size, 1, 1, 1]
+        widths = [obs_size, *settings.hidden, num_actions + 1]
+        self.online = BatchedMLP(seeds, Stream.WEIGHTS, widths, device)
         self._target = self.online.weights.clone()
-        self._target_layers = self.online.view(self._target)
-        self._actions = actions
+        self._target_layers = self.online.split(self._target)
 
-        plain = torch.eye(actions, actions + 1)
-        dueling = torch.cat([torch.eye(actions) - 1 / actions, torch.ones(actions, 1)], 1)
         # Row a of a learner's head turns its outputs into Q(a).
-        self._heads = torch.cat([dueling if each.dueling else plain for each in variants]).to(
-            device
-        )
-        self._first_rows = (actions * torch.arange(len(variants), device=device)).view(-1, 1, 1)
-        self._has_dueling = any(each.dueling for each in variants)
-        self._doubles = torch.tensor([each.double for each in variants], device=device).view(
-            -1, 1, 1
-        )
-        self._has_double = any(each.double for each in variants)
-        pulls = [{"hard": 0.0, "soft": settings.tau, "none": 1.0}[each.target] for each in variants]
-        self._pull = self.online.for_each_weight(pulls) if any(pulls) else None
-        self._copied = self.online.for_each_weight([each.target == "hard" for each in variants])
-        # A tensor, since wrapping a Python number costs more than the product.
+        plain = torch.eye(num_actions, num_actions + 1)
+        dueling = torch.column_stack([plain[:, :-1] - 1 / num_actions, torch.ones(num_actions)])
+        self._heads = torch.cat([dueling if v.dueling else plain for v in variants]).to(device)
+        self._head_offsets = num_actions * torch.arange(len(seeds), device=device).view(-1, 1, 1)
+        self._is_double = torch.tensor([v.double for v in variants], device=device).view(-1, 1, 1)
+        self._any_dueling = any(v.dueling for v in variants)
+        self._any_double = any(v.double for v in variants)
+        taus = [{"hard": 0.0, "soft": settings.tau, "none": 1.0}[v.target] for v in variants]
+        self._taus = self.online.per_weight(taus) if any(taus) else None
+        self._is_hard = self.online.per_weight([v.target == "hard" for v in variants])
+        # This is a tensor because wrapping a Python number costs more than the product.
         scale = (1 if settings.loss == "huber" else 2) / settings.batch_size
-        self._slope_scale = torch.tensor(scale, device=device)
-        self.errors = torch.zeros(len(variants), settings.batch_size, 1, device=device)
-        """The last update's temporal differences."""
+        self._loss_scale = torch.tensor(scale, device=device)
+        self.td_errors = torch.zeros(len(seeds), settings.batch_size, 1, device=device)
 
-    def tensors(self) -> dict[str, Tensor]:
-        return self.online.tensors() | {"target": self._target}
+    def state_dict(self) -> dict[str, Tensor]:
+        return self.online.state_dict() | {"target": self._target}
 
     def update(self, batch: Tensor) -> None:
-        """It never waits for the device, and no shape changes, so a CUDA graph can hold it."""
-        settings = self._settings
-        seen, following, action, reward, goes_on = batch.split_with_sizes(self._columns, 2)
-        future = self._value_of(following)
-        activations = forward(self.online.layers, seen)
-        head = self._head(action.long())
-        wanted = torch.addcmul(reward, goes_on, future, value=settings.gamma)
-        torch.sub((activations[-1] * head).sum(2, keepdim=True), wanted, out=self.errors)
+        """Takes one gradient step on a batch that is shaped (learners, transitions, columns).
 
-        slope = self.errors.clamp(-1, 1) if settings.loss == "huber" else self.errors.clone()
-        self.online.backward(activations, head.mul_(slope.mul_(self._slope_scale)))
-        self.online.clip(settings.max_grad_norm)
-        self.online.adam(settings.lr)
-        if self._pull is not None:
-            self._target.lerp_(self.online.weights, self._pull)
+        It never waits for the device and no shape changes, so a CUDA graph can capture it.
+        """
+        settings, td_errors = self._settings, self.td_errors
+        obs, next_obs, actions, rewards, not_done = batch.split_with_sizes(self._columns, 2)
+        td_target = rewards.addcmul(not_done, self._next_values(next_obs), value=settings.gamma)
+        activations = forward(self.online.layers, obs)
+        head = self._head(actions.long())
+        q_values = (activations[-1] * head).sum(2, keepdim=True)
+        torch.sub(q_values, td_target, out=td_errors)
 
-    def copy_to_hard_targets(self) -> None:
-        self._target.lerp_(self.online.weights, self._copied)
+        q_grad = td_errors.clamp(-1, 1) if settings.loss == "huber" else td_errors.clone()
+        self.online.backward(activations, head.mul_(q_grad.mul_(self._loss_scale)))
+        self.online.clip_grad_norm(settings.max_grad_norm)
+        self.online.adam_step(settings.lr)
+        if self._taus is not None:
+            self._target.lerp_(self.online.weights, self._taus)
 
-    def _value_of(self, states: Tensor) -> Tensor:
-        outputs = forward(self._target_layers, states)[-1]
-        chooser = outputs[..., : self._actions]
-        if not (self._has_double or self._has_dueling):
-            return chooser.amax(2, keepdim=True)
-        if self._has_double:
-            online = forward(self.online.layers, states)[-1][..., : self._actions]
-            chooser = torch.where(self._doubles, online, chooser)
-        return (outputs * self._head(chooser.argmax(2, keepdim=True))).sum(2, keepdim=True)
+    def sync_hard_targets(self) -> None:
+        """Copies the online network to the target network, for the learners with a hard target."""
+        self._target.lerp_(self.online.weights, self._is_hard)
+
+    def _next_values(self, next_obs: Tensor) -> Tensor:
+        """Returns the target network's best Q-value. In Double DQN, the online one picks it."""
+        outputs = forward(self._target_layers, next_obs)[-1]
+        action_scores = outputs[..., :-1]
+        if not (self._any_double or self._any_dueling):
+            return action_scores.amax(2, keepdim=True)
+        if self._any_double:
+            online_scores = forward(self.online.layers, next_obs)[-1][..., :-1]
+            action_scores = torch.where(self._is_double, online_scores, action_scores)
+        return (outputs * self._head(action_scores.argmax(2, keepdim=True))).sum(2, keepdim=True)
 
     def _head(self, actions: Tensor) -> Tensor:
-        rows = actions + self._first_rows if self._has_dueling else actions
+        """Returns the coefficients that turn a network's outputs into these actions' Q-values."""
+        rows = actions + self._head_offsets if self._any_dueling else actions
         return torch.embedding(self._heads, rows.squeeze(2))

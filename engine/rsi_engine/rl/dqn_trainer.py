@@ -1,64 +1,61 @@
-"""Plays and learns with a stack of DQNs."""
+"""Trains DQN learners on a Gymnasium environment: acts ε-greedily, stores steps and updates."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 
-from rsi_engine.config.study import DqnSettings
+from rsi_engine.config.training import DQNSettings
 from rsi_engine.rl import cuda_graph
-from rsi_engine.rl.batched_mlp import outputs_on_host
-from rsi_engine.rl.dqn import Dqn, Variant
-from rsi_engine.rl.envs import Array, World
-from rsi_engine.rl.episodes import Episodes
-from rsi_engine.rl.randomness import Purpose, Uniforms
-from rsi_engine.rl.replay_buffer import Replay
-from rsi_engine.rl.session import Diverged, Saved, check_memory
+from rsi_engine.rl.batched_mlp import forward_numpy
+from rsi_engine.rl.checks import Diverged, check_memory
+from rsi_engine.rl.dqn import DQN, Learners
+from rsi_engine.rl.envs import Array, EnvSpec
+from rsi_engine.rl.episodes import EpisodeRunner
+from rsi_engine.rl.randomness import Stream, UniformStream
+from rsi_engine.rl.replay_buffer import ReplayBuffer
+from rsi_engine.rl.stage import StateDict
 from rsi_engine.util.errors import UsageError
 
-_MOST_STEPS_UNHEARD = 256
-_WILD_ERROR = 1e6
-"""Times the largest reward or observation."""
+_MAX_STEPS_PER_YIELD = 256
+_MAX_TD_ERROR = 1e6  # As a multiple of the largest reward or observation.
 
 
-class DqnTrainer:
+class DQNTrainer:
+    """Trains learners on `num_envs` environments each, and scores their last `window` episodes."""
+
     def __init__(
         self,
-        world: World,
-        learners: Sequence[tuple[int, Variant]],
-        settings: DqnSettings,
+        env: EnvSpec,
+        learners: Learners,
+        settings: DQNSettings,
         device: torch.device,
-        notify: Callable[[str], None],
-        lanes: int = 1,
+        warn: Callable[[str], None],
+        num_envs: int = 1,
         window: int = 20,
     ) -> None:
-        """A learner has `lanes` environments, and its score is over `window` episodes."""
-        if not world.choices:
+        if not env.is_discrete:
             raise UsageError(
-                f"DQN needs discrete actions, not {world.action_space}. For a Box, use --algo ppo."
+                f"DQN needs discrete actions, not {env.action_space}. For a Box, use --algo ppo."
             )
-        self._world, self._settings, self._lanes = world, settings, lanes
+        self._env, self._settings, self._num_envs = env, settings, num_envs
         self.seeds = seeds = [seed for seed, _ in learners]
-        depth, width = max(1, min(settings.buffer // lanes, settings.steps)), 2 * world.inputs + 3
-        check_memory(
-            len(seeds), [world.inputs, *settings.hidden], settings.batch_size, depth * lanes * width
-        )
-        self.dqn = Dqn(learners, world.inputs, world.choices, settings, device)
+        capacity = max(1, min(settings.buffer // num_envs, settings.steps))
+        widths, row_width = [env.obs_size, *settings.hidden], 2 * env.obs_size + 3
+        check_memory(len(seeds), widths, settings.batch_size, capacity * num_envs * row_width)
+        self.dqn = DQN(learners, env.obs_size, env.action_size, settings, device)
         self.network = self.dqn.online
-        self._replay = Replay(
-            seeds, [each.replay for _, each in learners], lanes, depth, width, device
-        )
-        self._episodes = Episodes(world, seeds, lanes, window)
-        self._draws = Uniforms(seeds, Purpose.ACTIONS)
-        self._counts = np.zeros(2, np.int64)
-        self._update: Callable[[torch.Tensor], None] = self._update_plainly
+        self._buffer = ReplayBuffer(learners, num_envs, capacity, row_width, device)
+        self.episodes = EpisodeRunner(env, seeds, num_envs, window)
+        self._draws = UniformStream(seeds, Stream.ACTIONS)
+        self._counts = np.zeros(2, np.int64)  # Steps and updates.
+        self._update: cuda_graph.Update = lambda rows: self.dqn.update(self._buffer.batch(rows))
         if device.type == "cuda":
-            self._replay.ring[0].uniform_()  # Something for the graph's check to learn from.
-            self._replay.ring[0, :, -3] = 0
-            places = torch.zeros(len(seeds) * settings.batch_size, dtype=torch.long, device=device)
-            self._update = cuda_graph.captured(
-                self._update, places, self.dqn.tensors().values(), notify
-            )
+            self._buffer.ring[0].uniform_()  # Checking the graph needs a transition to learn from,
+            self._buffer.ring[0, :, -3] = 0  # and its action must be valid.
+            indices = torch.zeros(len(seeds) * settings.batch_size, dtype=torch.long, device=device)
+            state = self.dqn.state_dict().values()
+            self._update = cuda_graph.capture(self._update, indices, state, warn)
 
     @property
     def steps(self) -> int:
@@ -68,86 +65,64 @@ class DqnTrainer:
     def updates(self) -> int:
         return int(self._counts[1])
 
-    def saved(self) -> Saved:
-        own = {
-            "counts": self._counts,
-            "draws": self._draws.position,
-            "replay draws": self._replay.draws.position,
-        }
-        return {**self.dqn.tensors(), **self._episodes.arrays(), **own, "ring": self._replay.ring}
+    def state_dict(self) -> StateDict:
+        parts = self.dqn.state_dict() | self._buffer.state_dict() | self.episodes.state_dict()
+        return {**parts, "counts": self._counts, "draws": self._draws.position}
 
-    def restore(self) -> None:
-        self._episodes.restore()
-
-    def scores(self) -> Array:
-        return self._episodes.recent_means()
-
-    def advance(self, until: int) -> Iterator[None]:
-        """Yields now and then, at points where `saved` is whole."""
-        while self.steps < until:
-            self._play_and_learn(min(until, self.steps + _MOST_STEPS_UNHEARD))
-            self._check()
+    def train_until(self, step: int) -> Iterator[None]:
+        """Trains up to this step, and yields wherever a checkpoint may be taken."""
+        while self.steps < step:
+            self._collect_and_learn(min(step, self.steps + _MAX_STEPS_PER_YIELD))
+            self._check_divergence()
             yield
 
     @torch.inference_mode()
-    def _play_and_learn(self, pause: int) -> None:
-        settings, start = self._settings, self.steps
-        explored = self._explorations(start, pause)
-        while (first := self.steps) < pause:
-            last = min(pause, (first // settings.burst + 1) * settings.burst)
-            self._play(first, last, explored[first - start :])
-            if last % settings.burst == 0 and last * self._lanes > settings.warmup:
-                before = (last - settings.burst) // settings.train_every
-                if updates := last // settings.train_every - before:
+    def _collect_and_learn(self, until: int) -> None:
+        settings, first_step = self._settings, self.steps
+        random_actions = self._random_actions(first_step, until)
+        while (start := self.steps) < until:
+            end = min(until, (start // settings.burst + 1) * settings.burst)
+            self._collect(start, end, random_actions[start - first_step :])
+            if end % settings.burst == 0 and end * self._num_envs > settings.warmup:
+                due_earlier = (end - settings.burst) // settings.train_every
+                if updates := end // settings.train_every - due_earlier:
                     self._learn(updates)
 
-    def _play(self, first: int, last: int, explored: Array) -> None:
-        episodes, rows, size = self._episodes, self._replay.rows, self._world.inputs
-        layers, stacked = (
-            self.network.on_host(),
-            episodes.observations.reshape(len(self.seeds), -1, size),
-        )
-        for step, chosen in zip(range(first, last), explored, strict=False):
-            actions = outputs_on_host(layers, stacked)[..., :-1].argmax(2).ravel()
-            np.copyto(actions, chosen, where=chosen >= 0)
-            row = rows[step % len(rows)]
-            row[:, :size], row[:, -3] = episodes.observations, actions
-            rewards, terminated = episodes.step(actions, following=row[:, size:-3])
-            # A time limit is not an end: the value of what follows still counts.
+    def _collect(self, start: int, end: int, random_actions: Array) -> None:
+        episodes, rows, size = self.episodes, self._buffer.rows, self._env.obs_size
+        layers, obs = self.network.numpy_layers(), episodes.obs.reshape(len(self.seeds), -1, size)
+        for step, explored in zip(range(start, end), random_actions, strict=False):
+            actions = forward_numpy(layers, obs)[..., :-1].argmax(2).ravel()
+            np.copyto(actions, explored, where=explored >= 0)
+            row = rows[step % len(rows)]  # Its columns: obs, next_obs, action, reward, not_done.
+            row[:, :size], row[:, -3] = episodes.obs, actions
+            rewards, terminated = episodes.step(actions, next_obs=row[:, size:-3])
+            # A time limit is not terminal: the value of the next state still counts.
             row[:, -2], row[:, -1] = rewards, ~terminated
-        self._replay.flush(first, last)
-        self._counts[0] = last
+        self._buffer.flush(start, end)
+        self._counts[0] = end
 
-    def _explorations(self, first: int, last: int) -> Array:
-        """For each step and environment, a random action, or -1 where the greedy one is taken."""
-        settings, choices = self._settings, self._world.choices
-        falling = [0, max(settings.exploration * settings.steps, 1)]
-        epsilons = np.interp(
-            np.arange(first, last), falling, [1, max(settings.final_epsilon, 1e-12)]
-        )
-        draws = self._draws.take((last - first) * self._lanes).reshape(
-            len(self.seeds), last - first, -1
-        )
+    def _random_actions(self, start: int, end: int) -> Array:
+        """Returns a random action for each step and environment, or -1 for the greedy one."""
+        settings, num_actions, count = self._settings, self._env.action_size, end - start
+        decay = [0, max(settings.exploration * settings.steps, 1)]
+        epsilons = np.interp(np.arange(start, end), decay, [1, max(settings.final_epsilon, 1e-12)])
+        draws = self._draws.take(count * self._num_envs).reshape(len(self.seeds), count, -1)
         # One draw serves twice: below ε it explores, and how far below picks the action.
-        drawn = draws.swapaxes(0, 1).reshape(last - first, -1) * (choices / epsilons[:, None])
-        return np.where(drawn < choices, drawn, -1).astype(np.int64)
+        scaled = draws.swapaxes(0, 1).reshape(count, -1) * (num_actions / epsilons[:, None])
+        return np.where(scaled < num_actions, scaled, -1).astype(np.int64)
 
     def _learn(self, updates: int) -> None:
-        settings, done = self._settings, self.updates
-        self._counts[1] = done + updates
-        for number, places in enumerate(
-            self._replay.choose(self.steps, updates, settings.batch_size), done + 1
-        ):
-            self._update(places)
-            if number % settings.target_every == 0:
-                self.dqn.copy_to_hard_targets()
+        batches = self._buffer.sample(self.steps, updates, self._settings.batch_size)
+        for number, indices in enumerate(batches, self.updates + 1):
+            self._update(indices)
+            if number % self._settings.target_every == 0:
+                self.dqn.sync_hard_targets()
+        self._counts[1] += updates
 
-    def _update_plainly(self, places: torch.Tensor) -> None:
-        self.dqn.update(self._replay.batch(places))
-
-    def _check(self) -> None:
-        errors = self.dqn.errors.abs().amax((1, 2)).cpu().numpy()
-        if not (errors < _WILD_ERROR).all():
-            errors /= max(1.0, float(self._replay.ring.abs().max()))
-        if len(wild := np.flatnonzero(~(errors < _WILD_ERROR) | self.network.are_wild())):
-            raise Diverged(self.seeds[wild[0]], self.steps)
+    def _check_divergence(self) -> None:
+        errors = self.dqn.td_errors.abs().amax((1, 2)).cpu().numpy()
+        if not (errors < _MAX_TD_ERROR).all():
+            errors /= max(1.0, float(self._buffer.ring.abs().max()))
+        if len(diverged := np.flatnonzero(~(errors < _MAX_TD_ERROR) | self.network.has_diverged())):
+            raise Diverged(self.seeds[diverged[0]], self.steps)

@@ -1,4 +1,4 @@
-"""A stack of DQNs that learn which edits to make, in episodes of a fixed length."""
+"""Trains DQN learners to choose edits to a program, in episodes of a fixed length, for CodeLab."""
 
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -6,80 +6,80 @@ from typing import Any, Protocol
 import numpy as np
 import torch
 
-from rsi_engine.config.study import DqnSettings
-from rsi_engine.rl.batched_mlp import outputs_on_host
-from rsi_engine.rl.dqn import Dqn, Variant
+from rsi_engine.config.training import DQNSettings
+from rsi_engine.rl.batched_mlp import forward_numpy
+from rsi_engine.rl.checks import check_memory
+from rsi_engine.rl.dqn import DQN, Learners
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.randomness import Purpose, Uniforms
-from rsi_engine.rl.replay_buffer import Replay
-from rsi_engine.rl.session import Saved, check_memory
+from rsi_engine.rl.randomness import Stream, UniformStream
+from rsi_engine.rl.replay_buffer import ReplayBuffer
+from rsi_engine.rl.stage import StateDict
 
 
-class Game(Protocol):
-    choices: int
-    edits: int
-    cases: int
-    features: Array
-    """As (edits made, case, program, feature). An episode starts from program 0."""
+class TabularEnv(Protocol):
+    """Describes an environment whose states are numbered programs. An episode starts from 0."""
 
-    def step(self, cases: Array, programs: Array, edits: Array) -> tuple[Array, Array]: ...
+    num_actions: int
+    num_workloads: int
+    episode_length: int
+    obs_table: Array  # It is shaped (edits made, workload, program, feature).
+
+    def step(self, workloads: Array, programs: Array, edits: Array) -> tuple[Array, Array]: ...
 
 
 class EditTrainer:
+    """Plays one episode at a time with every learner, and updates them after each edit."""
+
     def __init__(
-        self,
-        game: Game,
-        learners: Sequence[tuple[int, Variant]],
-        settings: DqnSettings,
-        device: torch.device,
+        self, env: TabularEnv, learners: Learners, settings: DQNSettings, device: torch.device
     ) -> None:
-        self._game, self._settings = game, settings
-        seeds, inputs = [seed for seed, _ in learners], game.features.shape[-1]
-        depth, width = min(settings.buffer, settings.steps), 2 * inputs + 3
-        check_memory(len(seeds), [inputs, *settings.hidden], settings.batch_size, depth * width)
-        self.dqn = Dqn(learners, inputs, game.choices, settings, device)
-        self._replay = Replay(seeds, [True] * len(seeds), 1, depth, width, device)
-        self._draws = Uniforms(seeds, Purpose.ACTIONS)
+        self._env, self._settings = env, settings
+        seeds, size = [seed for seed, _ in learners], env.obs_table.shape[-1]
+        capacity, width = min(settings.buffer, settings.steps), 2 * size + 3
+        check_memory(len(seeds), [size, *settings.hidden], settings.batch_size, capacity * width)
+        self.dqn = DQN(learners, size, env.num_actions, settings, device)
+        self._buffer = ReplayBuffer(learners, 1, capacity, width, device)
+        self._draws = UniformStream(seeds, Stream.ACTIONS)
         self._steps = np.zeros(1, np.int64)
 
     @property
     def episodes(self) -> int:
-        return int(self._steps[0]) // self._game.edits
+        return int(self._steps[0]) // self._env.episode_length
 
-    def saved(self) -> Saved:
-        draws = {"draws": self._draws.position, "replay draws": self._replay.draws.position}
-        return {**self.dqn.tensors(), **draws, "steps": self._steps, "ring": self._replay.ring}
+    def state_dict(self) -> StateDict:
+        parts = self.dqn.state_dict() | self._buffer.state_dict()
+        return {**parts, "draws": self._draws.position, "steps": self._steps}
 
-    def frozen(self) -> list[list[torch.Tensor]]:
-        """For `greedy`. A checkpoint can hold it."""
+    def copy_layers(self) -> list[list[torch.Tensor]]:
+        """Copies the weights in a form that `greedy_actions` takes and a checkpoint can hold."""
         return [[part.cpu().clone() for part in layer] for layer in self.dqn.online.layers]
 
     @torch.inference_mode()
-    def play_episode(self, epsilon: float) -> None:
-        game, settings, replay = self._game, self._settings, self._replay
-        first, *draws = self._draws.take(1 + game.edits).T
-        cases = (first * game.cases).astype(np.int64)
-        programs = np.zeros_like(cases)
-        for number, draw in enumerate(draws):
-            seen, step = game.features[number, cases, programs], int(self._steps[0])
-            best = greedy(self.dqn.online.on_host(), seen[:, None])[:, 0]
-            edits = np.where(draw < epsilon, (draw / epsilon * game.choices).astype(np.int64), best)
-            programs, rewards = game.step(cases, programs, edits)
-            following = game.features[number + 1, cases, programs]
-            goes_on = np.full(len(cases), number + 1 < game.edits)
-            replay.rows[step % len(replay.rows)] = np.column_stack(
-                [seen, following, edits, rewards, goes_on]
-            )
-            replay.flush(step, step + 1)
+    def train_episode(self, epsilon: float) -> None:
+        env, settings, buffer = self._env, self._settings, self._buffer
+        workload_draws, *action_draws = self._draws.take(1 + env.episode_length).T
+        workloads = (workload_draws * env.num_workloads).astype(np.int64)
+        programs = np.zeros_like(workloads)
+        for t, draws in enumerate(action_draws):
+            obs, step = env.obs_table[t, workloads, programs], int(self._steps[0])
+            greedy = greedy_actions(self.dqn.online.numpy_layers(), obs[:, None])[:, 0]
+            explored = (draws / epsilon * env.num_actions).astype(np.int64)
+            actions = np.where(draws < epsilon, explored, greedy)
+            programs, rewards = env.step(workloads, programs, actions)
+            next_obs = env.obs_table[t + 1, workloads, programs]
+            not_done = np.full(len(workloads), t + 1 < env.episode_length)
+            transitions = np.column_stack([obs, next_obs, actions, rewards, not_done])
+            buffer.rows[step % len(buffer.rows)] = transitions
+            buffer.flush(step, step + 1)
             self._steps += 1
             if (updates := step + 2 - settings.batch_size) > 0:
-                [places] = replay.choose(step + 1, 1, settings.batch_size)
-                self.dqn.update(replay.batch(places))
+                [indices] = buffer.sample(step + 1, 1, settings.batch_size)
+                self.dqn.update(buffer.batch(indices))
                 if updates % settings.target_every == 0:
-                    self.dqn.copy_to_hard_targets()
+                    self.dqn.sync_hard_targets()
 
 
-def greedy(layers: Sequence[Sequence[Any]], features: Array) -> Array:
-    """Each learner's best edit for each of its rows of features."""
-    on_host = [(np.asarray(weights), np.asarray(biases)) for weights, biases in layers]
-    return np.asarray(outputs_on_host(on_host, features)[..., :-1].argmax(2))
+def greedy_actions(layers: Sequence[Sequence[Any]], obs: Array) -> Array:
+    """Returns each learner's best action for each of its rows of observations."""
+    numpy_layers = [(np.asarray(weights), np.asarray(biases)) for weights, biases in layers]
+    return np.asarray(forward_numpy(numpy_layers, obs)[..., :-1].argmax(2))

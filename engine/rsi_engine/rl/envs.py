@@ -1,4 +1,7 @@
-"""Many environments, stepped together. None resets itself, so no false transition can arise."""
+"""Steps many copies of a Gymnasium environment together.
+
+No copy resets itself, so the false transition of Gymnasium's autoreset cannot arise.
+"""
 
 import math
 from collections.abc import Sequence
@@ -15,18 +18,19 @@ from rsi_sandbox.worker.evaluators import environment
 Array = NDArray[Any]
 
 
-class Envs(Protocol):
-    observations: Array
-    """One flat row for each. It is overwritten in place."""
+class VectorEnv(Protocol):
+    """Holds several copies of an environment. The caller applies the time limit."""
 
-    def reset(self, place: int, seed: int) -> None: ...
+    obs: Array  # It has one flat row for each copy, and is overwritten in place.
+
+    def reset(self, index: int, seed: int) -> None: ...
 
     def step(self, actions: Array, active: Array | None = None) -> tuple[Array, Array, Array]:
-        """Rewards, terminated and truncated. Those not `active` stay put, with all three zero."""
+        """Returns rewards, terminated and truncated. Inactive copies stay still and give zeros."""
 
 
-class World:
-    """An environment's facts, and a way to make many of it. Time limits are the caller's job."""
+class EnvSpec:
+    """Describes a Gymnasium environment's spaces and limits, and makes copies of it."""
 
     def __init__(self, env_id: str, env_args: dict[str, Any], max_steps: int | None) -> None:
         try:
@@ -37,107 +41,99 @@ class World:
         self.observation_space, self.action_space = sample.observation_space, sample.action_space
         if not self.observation_space.is_np_flattenable:
             raise UsageError(f"A network cannot read {self.observation_space}.")
-        self.inputs = gym.spaces.flatdim(self.observation_space)
+        self.obs_size = gym.spaces.flatdim(self.observation_space)
+        self.is_discrete = isinstance(self.action_space, gym.spaces.Discrete)
         self.max_steps: int = environment.describe(sample, max_steps)["max_steps"]
         self.solved_at = sample.spec.reward_threshold if sample.spec and not max_steps else None
         self.is_reusable = environment.is_reusable(sample)
-        self.choices = (
-            int(self.action_space.n) if isinstance(self.action_space, gym.spaces.Discrete) else 0
-        )
-        """How many actions there are; 0 if they are not discrete."""
         sample.close()
 
-    def many(self, count: int) -> Envs:
-        return (
-            CartPoles(count)
-            if self.env_id == "CartPole-v1" and not self.env_args
-            else GymEnvs(self, count)
-        )
+    @property
+    def action_size(self) -> int:
+        """Counts the actions if they are discrete, or else the numbers in one action."""
+        return int(gym.spaces.flatdim(self.action_space))
+
+    def make(self, count: int) -> VectorEnv:
+        if self.env_id == "CartPole-v1" and not self.env_args:
+            return VectorCartPole(count)
+        return GymVectorEnv(self, count)
+
+    def start(self, seeds: Sequence[int]) -> VectorEnv:
+        """Makes one copy for each seed, and resets it with that seed."""
+        envs = self.make(len(seeds))
+        for index, seed in enumerate(seeds):
+            envs.reset(index, seed)
+        return envs
 
 
-class GymEnvs:
-    def __init__(self, world: World, count: int) -> None:
-        self._world = world
+class GymVectorEnv:
+    """Steps copies of any Gymnasium environment one after another."""
+
+    def __init__(self, spec: EnvSpec, count: int) -> None:
+        self._spec, space = spec, spec.observation_space
         self._envs: dict[int, gym.Env[Any, Any]] = {}
-        self.observations = np.zeros((count, world.inputs), np.float32)
-        space = world.observation_space
+        self.obs = np.zeros((count, spec.obs_size), np.float32)
         self._is_flat = isinstance(space, gym.spaces.Box) and len(space.shape) == 1
 
-    def reset(self, place: int, seed: int) -> None:
-        if place not in self._envs or not self._world.is_reusable:
-            if old := self._envs.get(place):
+    def reset(self, index: int, seed: int) -> None:
+        if index not in self._envs or not self._spec.is_reusable:
+            if old := self._envs.get(index):
                 old.close()
-            self._envs[place] = environment.make(self._world.env_id, self._world.env_args)
-        self.observations[place] = self._flat(self._envs[place].reset(seed=seed)[0])
+            self._envs[index] = environment.make(self._spec.env_id, self._spec.env_args)
+        self.obs[index] = self._flatten(self._envs[index].reset(seed=seed)[0])
 
     def step(self, actions: Array, active: Array | None = None) -> tuple[Array, Array, Array]:
-        count, chosen = len(actions), self._meant(actions)
-        rewards, terminated, truncated = (
-            np.zeros(count),
-            np.zeros(count, bool),
-            np.zeros(count, bool),
-        )
+        count, env_actions = len(actions), self._to_action_space(actions)
+        rewards = np.zeros(count)
+        terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
         for n in range(count) if active is None else np.flatnonzero(active).tolist():
-            seen, rewards[n], terminated[n], truncated[n], _ = self._envs[n].step(chosen[n])
-            self.observations[n] = self._flat(seen)
+            obs, rewards[n], terminated[n], truncated[n], _ = self._envs[n].step(env_actions[n])
+            self.obs[n] = self._flatten(obs)
         return rewards, terminated, truncated
 
-    def _meant(self, actions: Array) -> Any:
-        space: Any = self._world.action_space
-        if self._world.choices:
+    def _to_action_space(self, actions: Array) -> Any:
+        space: Any = self._spec.action_space
+        if self._spec.is_discrete:
             return (actions + space.start if space.start else actions).tolist()
         return np.clip(actions.reshape(-1, *space.shape), space.low, space.high).astype(space.dtype)
 
-    def _flat(self, observation: Any) -> Any:
-        return (
-            observation
-            if self._is_flat
-            else gym.spaces.flatten(self._world.observation_space, observation)
-        )
+    def _flatten(self, obs: Any) -> Any:
+        return obs if self._is_flat else gym.spaces.flatten(self._spec.observation_space, obs)
 
 
-class CartPoles:
-    """Gymnasium's CartPole, step for step, but with a seed for each, which its vector one lacks."""
+class VectorCartPole:
+    """Matches Gymnasium's CartPole step for step. Unlike its vector form, each copy has a seed."""
 
     def __init__(self, count: int) -> None:
-        self._state = np.zeros((4, count))
-        self._ones = np.ones(count)
-        self._always, self._never = np.ones(count, bool), np.zeros(count, bool)
-        self.observations = np.zeros((count, 4), np.float32)
+        self._state, self._ones = np.zeros((4, count)), np.ones(count)
+        self._true, self._false = np.ones(count, bool), np.zeros(count, bool)
+        self.obs = np.zeros((count, 4), np.float32)
 
-    def reset(self, place: int, seed: int) -> None:
-        self._state[:, place] = self.observations[place] = np.random.default_rng(seed).uniform(
-            -0.05, 0.05, 4
-        )
+    def reset(self, index: int, seed: int) -> None:
+        state = np.random.default_rng(seed).uniform(-0.05, 0.05, 4)
+        self._state[:, index] = self.obs[index] = state
 
     def step(self, actions: Array, active: Array | None = None) -> tuple[Array, Array, Array]:
-        if len(actions) == 1 and active is None:  # On one number, `math` is ten times as quick.
-            *state, has_fallen = _cartpole(self._state[:, 0].tolist(), int(actions[0]), 0.02, math)
-            self._state[:, 0] = self.observations[0] = state
-            return self._ones, self._always if has_fallen else self._never, self._never
-        *state, fallen = _cartpole(
-            self._state, actions, 0.02 if active is None else 0.02 * active, np
-        )
+        if len(actions) == 1 and active is None:  # On one number, `math` is ten times as fast.
+            *state, fell = _cartpole_step(self._state[:, 0].tolist(), int(actions[0]), 0.02, math)
+            self._state[:, 0] = self.obs[0] = state
+            return self._ones, self._true if fell else self._false, self._false
+        dt = 0.02 if active is None else 0.02 * active
+        *state, fell = _cartpole_step(self._state, actions, dt, np)
         self._state[:] = state
-        self.observations[:] = self._state.T
+        self.obs[:] = self._state.T
         if active is None:
-            return self._ones, fallen, self._never
-        return self._ones * active, fallen & active, self._never
+            return self._ones, fell, self._false
+        return self._ones * active, fell & active, self._false
 
 
-def _cartpole(state: Any, action: Any, time: Any, maths: Any) -> tuple[Any, ...]:
-    """The next state, and whether it has fallen; for numbers or for arrays."""
-    x, velocity, angle, spin = state
-    cos, sin = maths.cos(angle), maths.sin(angle)
-    push = (20.0 * action - 10.0 + 0.05 * (spin * spin) * sin) / 1.1
-    turn = (9.8 * sin - cos * push) / (0.5 * (4.0 / 3.0 - 0.1 * (cos * cos) / 1.1))
-    x, angle = x + time * velocity, angle + time * spin
-    fallen = (abs(x) > 2.4) | (abs(angle) > 12 * 2 * math.pi / 360)
-    return x, velocity + time * (push - 0.05 * turn * cos / 1.1), angle, spin + time * turn, fallen
-
-
-def started(world: World, seeds: Sequence[int]) -> Envs:
-    envs = world.many(len(seeds))
-    for place, seed in enumerate(seeds):
-        envs.reset(place, seed)
-    return envs
+def _cartpole_step(state: Any, action: Any, dt: Any, maths: Any) -> tuple[Any, ...]:
+    """Returns the next state and whether the pole fell. `maths` is `math`, or `np` for arrays."""
+    x, x_dot, theta, theta_dot = state
+    cos, sin = maths.cos(theta), maths.sin(theta)
+    push = (20.0 * action - 10.0 + 0.05 * (theta_dot * theta_dot) * sin) / 1.1
+    theta_acc = (9.8 * sin - cos * push) / (0.5 * (4.0 / 3.0 - 0.1 * (cos * cos) / 1.1))
+    x_acc = push - 0.05 * theta_acc * cos / 1.1
+    x, theta = x + dt * x_dot, theta + dt * theta_dot
+    fell = (abs(x) > 2.4) | (abs(theta) > 12 * 2 * math.pi / 360)
+    return x, x_dot + dt * x_acc, theta, theta_dot + dt * theta_acc, fell

@@ -1,67 +1,68 @@
-"""Endless play for a stack of learners: resets, time limits, recent returns, and exact resume."""
+"""Plays one episode after another for many learners, with resets, time limits and exact resume."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from rsi_engine.rl.envs import Array, World, started
-from rsi_engine.rl.randomness import Purpose, episode_seed
+from rsi_engine.rl.envs import Array, EnvSpec
+from rsi_engine.rl.randomness import Stream, episode_seed
 
 
-class Episodes:
-    """Each learner has `lanes` environments. An environment cannot be saved, so its actions are."""
+class EpisodeRunner:
+    """Runs `num_envs` environments for each learner, and keeps its last `window` returns."""
 
-    def __init__(self, world: World, seeds: Sequence[int], lanes: int, window: int) -> None:
-        count = len(seeds) * lanes
-        self._world, self._seeds, self._lanes = world, seeds, lanes
+    def __init__(self, env: EnvSpec, seeds: Sequence[int], num_envs: int, window: int) -> None:
+        count = len(seeds) * num_envs
+        self._env, self._seeds, self._num_envs = env, seeds, num_envs
         self._clock = np.zeros(1, np.int64)
-        self._numbers, self._began = np.zeros(count, np.int64), np.zeros(count, np.int64)
-        self._actions = np.zeros((world.max_steps, count), np.int32)
-        self._returns = np.zeros(count)
-        self._recent = np.full((len(seeds), window), np.nan)
+        self._episode_numbers, self._began = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        self._actions = np.zeros((env.max_steps, count), np.int32)
+        self._returns, self._recent = np.zeros(count), np.full((len(seeds), window), np.nan)
         self._finished = np.zeros(len(seeds), np.int64)
         self.restore()
 
-    def arrays(self) -> dict[str, Array]:
-        names = ("_clock", "_numbers", "_began", "_actions", "_returns", "_recent", "_finished")
-        return {f"episodes{name}": getattr(self, name) for name in names}
+    def state_dict(self) -> dict[str, Array]:
+        return {
+            "episodes_clock": self._clock,
+            "episodes_numbers": self._episode_numbers,
+            "episodes_began": self._began,
+            "episodes_actions": self._actions,
+            "episodes_returns": self._returns,
+            "episodes_recent": self._recent,
+            "episodes_finished": self._finished,
+        }
 
     def restore(self) -> None:
-        """Plays each unfinished episode again, up to where `arrays` say it is."""
-        places = np.arange(len(self._numbers))
-        self._envs = started(self._world, [self._seed(place) for place in places.tolist()])
-        self.observations = self._envs.observations
-        lengths = self._clock - self._began
+        """Repeats the actions of each unfinished episode, since an environment cannot be saved."""
+        indices, lengths = np.arange(len(self._began)), self._clock - self._began
+        self._envs = self._env.start([self._seed(index) for index in indices.tolist()])
+        self.obs = self._envs.obs
         for step in range(lengths.max()):
-            self._envs.step(
-                self._actions[(self._began + step) % len(self._actions), places], step < lengths
-            )
+            actions = self._actions[(self._began + step) % len(self._actions), indices]
+            self._envs.step(actions, step < lengths)
 
-    def step(self, actions: Array, following: Array) -> tuple[Array, Array]:
-        """Rewards, and which ended for good. `following` gets what was seen before any reset."""
+    def step(self, actions: Array, next_obs: Array) -> tuple[Array, Array]:
+        """Returns rewards and terminated, and fills `next_obs` before any environment is reset."""
         limit, clock = len(self._actions), int(self._clock[0]) + 1
         self._actions[(clock - 1) % limit], self._clock[0] = actions, clock
         rewards, terminated, truncated = self._envs.step(actions)
-        following[:] = self.observations
+        next_obs[:] = self.obs
         self._returns += rewards
-        for place in (
-            (terminated | truncated | (self._began == clock - limit)).nonzero()[0].tolist()
-        ):
-            learner = place // self._lanes
-            self._recent[learner, self._finished[learner] % self._recent.shape[1]] = self._returns[
-                place
-            ]
+        ended = terminated | truncated | (self._began == clock - limit)
+        for index in ended.nonzero()[0].tolist():
+            learner, window = index // self._num_envs, self._recent.shape[1]
+            self._recent[learner, self._finished[learner] % window] = self._returns[index]
             self._finished[learner] += 1
-            self._numbers[place] += 1
-            self._began[place], self._returns[place] = clock, 0.0
-            self._envs.reset(place, self._seed(place))
+            self._episode_numbers[index] += 1
+            self._began[index], self._returns[index] = clock, 0.0
+            self._envs.reset(index, self._seed(index))
         return rewards, terminated
 
-    def recent_means(self) -> Array:
-        """NaN for a learner that has finished no episode."""
+    def mean_returns(self) -> Array:
+        """Returns each learner's mean recent return, or NaN if it has finished no episode."""
         counts = np.minimum(self._finished, self._recent.shape[1])
         return np.where(counts > 0, np.nansum(self._recent, axis=1) / np.maximum(counts, 1), np.nan)
 
-    def _seed(self, place: int) -> int:
-        learner, lane = divmod(place, self._lanes)
-        return episode_seed(self._seeds[learner], Purpose.EPISODES, lane, int(self._numbers[place]))
+    def _seed(self, index: int) -> int:
+        (learner, env), episode = divmod(index, self._num_envs), int(self._episode_numbers[index])
+        return episode_seed(self._seeds[learner], Stream.EPISODES, env, episode)

@@ -1,4 +1,4 @@
-"""REINFORCE, actor-critic and PPO: one update rule, on batches of whole episodes."""
+"""Trains REINFORCE, actor-critic and PPO, which share one update rule, on whole episodes."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,211 +8,175 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rsi_engine.config.study import CriticSettings, GradientSettings, PpoSettings
-from rsi_engine.rl.batched_mlp import BatchedMLP, forward, outputs_on_host
-from rsi_engine.rl.envs import Array, World
-from rsi_engine.rl.randomness import Purpose, episode_seed, generator
-from rsi_engine.rl.session import Diverged, Saved, check_memory
+from rsi_engine.config.training import ActorCriticSettings, PolicyGradientSettings
+from rsi_engine.rl.batched_mlp import BatchedMLP, forward, forward_numpy
+from rsi_engine.rl.checks import Diverged, check_memory
+from rsi_engine.rl.envs import Array, EnvSpec
+from rsi_engine.rl.randomness import Stream, episode_seed, generator
+from rsi_engine.rl.stage import StateDict
 from rsi_engine.util.errors import UsageError
 
-_LOG_SPREADS = (-4.0, 1.0)
-_MOST_CRITIC_STEPS = 4
+_LOG_STD_RANGE = (-4.0, 1.0)
+_MAX_CRITIC_EPOCHS = 4
 
 
-class Batch(NamedTuple):
-    """Shaped (steps, learners, episodes, …). `seen` has one more step: where episodes stopped."""
+class Rollout(NamedTuple):
+    """Holds a batch of episodes, as arrays that are shaped (steps, learners, episodes, ...)."""
 
-    seen: Array
+    obs: Array  # It has one more step than the others: the state in which each episode stopped.
     actions: Array
     rewards: Array
     active: Array
     terminated: Array
 
 
-class GradientTrainer:
-    """All learners update together, so those with long episodes run ahead in steps."""
+class PolicyGradientTrainer:
+    """Trains a policy for each seed. All update together, so long episodes run ahead in steps."""
 
     def __init__(
-        self, world: World, seeds: Sequence[int], settings: GradientSettings, device: torch.device
+        self,
+        env: EnvSpec,
+        seeds: Sequence[int],
+        settings: PolicyGradientSettings,
+        device: torch.device,
     ) -> None:
-        if not (world.choices or isinstance(world.action_space, gym.spaces.Box)):
-            raise UsageError(
-                f"Policy gradients need Discrete or Box actions, not {world.action_space}."
-            )
-        self._world, self.seeds, self._settings, self._device = world, seeds, settings, device
-        self._size = world.choices or gym.spaces.flatdim(world.action_space)
-        widths = [world.inputs, *settings.hidden]
-        check_memory(
-            len(seeds), widths, settings.batch_episodes * min(world.max_steps, settings.steps), 0
-        )
-        # For a box: each action's mean, and then the logarithm of each one's spread.
-        outputs = world.choices or 2 * self._size
-        self.network = BatchedMLP(
-            [generator(seed, Purpose.WEIGHTS) for seed in seeds], [*widths, outputs], device
-        )
+        if not isinstance(space := env.action_space, gym.spaces.Discrete | gym.spaces.Box):
+            raise UsageError(f"Policy gradients need Discrete or Box actions, not {space}.")
+        self._env, self.seeds, self._settings, self._device = env, seeds, settings, device
+        widths, longest = [env.obs_size, *settings.hidden], min(env.max_steps, settings.steps)
+        check_memory(len(seeds), widths, settings.batch_episodes * longest)
+        # For a Box, the outputs are the actions' means and then their log standard deviations.
+        outputs = env.action_size if env.is_discrete else 2 * env.action_size
+        self.network = BatchedMLP(seeds, Stream.WEIGHTS, [*widths, outputs], device)
         self._critic = None
-        if isinstance(settings, CriticSettings):
-            self._critic = BatchedMLP(
-                [generator(seed, Purpose.CRITIC) for seed in seeds], [*widths, 1], device
-            )
-        self._envs = world.many(len(seeds) * settings.batch_episodes)
-        self._batches = np.zeros(1, np.int64)
-        self.steps_of_each = np.zeros(len(seeds), np.int64)
-        self.scores = np.full(len(seeds), np.nan)
-        """Each learner's mean return in its latest batch."""
-        self.gradient_norms = np.zeros(len(seeds))
+        if isinstance(settings, ActorCriticSettings):
+            self._critic = BatchedMLP(seeds, Stream.CRITIC, [*widths, 1], device)
+        self._envs = env.make(len(seeds) * settings.batch_episodes)
+        self._batches, self.steps = np.zeros(1, np.int64), np.zeros(len(seeds), np.int64)
+        self.scores = np.full(len(seeds), np.nan)  # Each learner's mean return in its last batch.
+        self.grad_norms = np.zeros(len(seeds))
 
     @property
     def batches(self) -> int:
         return int(self._batches[0])
 
-    def saved(self) -> Saved:
-        critic = (
-            {f"critic {k}": v for k, v in self._critic.tensors().items()} if self._critic else {}
-        )
-        return {
-            **self.network.tensors(),
-            **critic,
-            "batches": self._batches,
-            "steps": self.steps_of_each,
-            "scores": self.scores,
-        }
+    def state_dict(self) -> StateDict:
+        critic = self._critic.state_dict() if self._critic else {}
+        networks = self.network.state_dict() | {f"critic {key}": critic[key] for key in critic}
+        return {**networks, "batches": self._batches, "steps": self.steps, "scores": self.scores}
 
-    def restore(self) -> None:
-        """Between batches no episode is under way."""
-
-    def advance(self) -> None:
-        """One batch. A learner that has had its steps plays no more."""
-        self._learn(self._play())
+    def train_batch(self) -> None:
+        """Plays a batch of episodes and learns from it. A learner with no steps left sits out."""
+        self._update(self._collect())
         self._batches += 1
-        if len(wild := np.flatnonzero(self.network.are_wild())):
-            raise Diverged(self.seeds[wild[0]], int(self.steps_of_each[wild[0]]))
+        if len(diverged := np.flatnonzero(self.network.has_diverged())):
+            raise Diverged(self.seeds[diverged[0]], int(self.steps[diverged[0]]))
 
-    def _play(self) -> Batch:
-        world, envs, shape = (
-            self._world,
-            self._envs,
-            (len(self.seeds), self._settings.batch_episodes),
-        )
-        for place, (learner, lane) in enumerate(np.ndindex(shape)):
-            envs.reset(
-                place, episode_seed(self.seeds[learner], Purpose.EPISODES, lane, self.batches)
-            )
-        layers, stacked = self.network.on_host(), envs.observations.reshape(*shape, -1)
-        noises, active, totals = self._noises(), np.ones(shape, bool), np.zeros(shape)
-        steps, is_whole = [], np.ones(shape, bool)
-        for _ in range(world.max_steps):
-            has_steps = active.cumsum(1) <= (self._settings.steps - self.steps_of_each)[:, None]
-            is_whole &= has_steps | ~active
+    def _collect(self) -> Rollout:
+        envs, shape = self._envs, (len(self.seeds), self._settings.batch_episodes)
+        for index, (learner, n) in enumerate(np.ndindex(shape)):
+            envs.reset(index, episode_seed(self.seeds[learner], Stream.EPISODES, n, self.batches))
+        layers, current_obs = self.network.numpy_layers(), envs.obs.reshape(*shape, -1)
+        noise, active, returns = self._action_noise(), np.ones(shape, bool), np.zeros(shape)
+        transitions, is_complete = [], np.ones(shape, bool)
+        for _ in range(self._env.max_steps):
+            has_steps = active.cumsum(1) <= (self._settings.steps - self.steps)[:, None]
+            is_complete &= has_steps | ~active
             if not (active := active & has_steps).any():
                 break
-            seen, outputs = stacked.copy(), outputs_on_host(layers, stacked)
-            if world.choices:
-                actions = (outputs + next(noises)).argmax(2)
+            obs, outputs = current_obs.copy(), forward_numpy(layers, current_obs)
+            if self._env.is_discrete:
+                actions = (outputs + next(noise)).argmax(2)
             else:
-                means, log_spreads = np.split(outputs, 2, axis=2)
-                actions = means + np.exp(log_spreads.clip(*_LOG_SPREADS)) * next(noises)
+                means, log_stds = np.split(outputs, 2, axis=2)
+                actions = means + np.exp(log_stds.clip(*_LOG_STD_RANGE)) * next(noise)
             stepped = envs.step(actions.reshape(-1, *actions.shape[2:]), active.ravel())
             rewards, terminated, truncated = (each.reshape(shape) for each in stepped)
-            steps.append((seen, actions, rewards, active, terminated))
-            self.steps_of_each += active.sum(1)
-            totals, active = totals + rewards, active & ~(terminated | truncated)
-        played_out = is_whole.all(1)
-        self.scores[played_out] = totals.mean(1)[played_out]
-        seen, *rest = map(np.stack, zip(*steps, strict=True))
-        return Batch(np.concatenate([seen, stacked[None]]), *rest)
+            transitions.append((obs, actions, rewards, active, terminated))
+            self.steps += active.sum(1)
+            returns, active = returns + rewards, active & ~(terminated | truncated)
+        np.copyto(self.scores, returns.mean(1), where=is_complete.all(1))
+        obs, *rest = map(np.stack, zip(*transitions, strict=True))
+        return Rollout(np.concatenate([obs, current_obs[None]]), *rest)
 
-    def _noises(self) -> Iterator[Array]:
-        """Gumbel noise on logits picks an action by its probability."""
-        rngs = [generator(seed, Purpose.ACTIONS, self.batches) for seed in self.seeds]
-        shape = (64, self._settings.batch_episodes, self._size)
+    def _action_noise(self) -> Iterator[Array]:
+        """Yields each step's noise. Adding Gumbel noise to logits makes their argmax a sample."""
+        rngs = [generator(seed, Stream.ACTIONS, self.batches) for seed in self.seeds]
+        samplers = [rng.gumbel if self._env.is_discrete else rng.normal for rng in rngs]
+        shape = (64, self._settings.batch_episodes, self._env.action_size)
         while True:
-            yield from np.stack(
-                [
-                    r.gumbel(size=shape) if self._world.choices else r.normal(size=shape)
-                    for r in rngs
-                ],
-                1,
-            )
+            yield from np.stack([sample(size=shape) for sample in samplers], 1)
 
-    def _learn(self, batch: Batch) -> None:
-        settings = self._settings
-        # Each learner's real steps first, and only as many rows as the busiest learner needs.
-        is_real = _by_learner(batch.active)
-        order = np.argsort(~is_real, axis=1, kind="stable")[:, : is_real.sum(1).max()]
-
-        def packed(array: Array) -> Tensor:
-            rows = _by_learner(array)[np.arange(len(order))[:, None], order]
-            return torch.from_numpy(
-                rows.astype(np.int64 if rows.dtype.kind == "i" else np.float32)
-            ).to(self._device)
-
-        seen, actions, shares = packed(batch.seen[:-1]), packed(batch.actions), packed(batch.active)
-        shares /= shares.sum(1, keepdim=True).clamp(min=1)
-        values = self._values(batch.seen)
-        gains = advantages(batch, values, settings.gamma, getattr(settings, "gae_lambda", 1.0))
-        weights, baseline = packed(gains), getattr(settings, "baseline", "standardised")
+    def _update(self, rollout: Rollout) -> None:
+        """Applies PPO's update. With one epoch it is actor-critic, and with no critic REINFORCE."""
+        settings, values = self._settings, self._values(rollout.obs)
+        epochs, clip = getattr(settings, "epochs", 1), getattr(settings, "clip", None)
+        baseline = getattr(settings, "baseline", "standardised")
+        estimates = gae(rollout, values, settings.gamma, getattr(settings, "gae_lambda", 1.0))
+        arrays = (rollout.obs[:-1], rollout.actions, estimates, estimates + values[:-1])
+        step_weights, obs, actions, advantages, returns = self._to_tensors(rollout.active, *arrays)
+        # A sum with these weights is the mean over a learner's real steps, without the padding.
+        step_weights /= step_weights.sum(1, keepdim=True).clamp(min=1)
         if baseline != "none":
-            weights -= (weights * shares).sum(1, keepdim=True)
+            advantages -= (advantages * step_weights).sum(1, keepdim=True)
         if baseline == "standardised":
-            weights /= (weights.square() * shares).sum(1, keepdim=True).sqrt() + 1e-8
+            advantages /= (advantages.square() * step_weights).sum(1, keepdim=True).sqrt() + 1e-8
+        advantages *= step_weights
 
-        epochs, clip = (
-            (settings.epochs, settings.clip) if isinstance(settings, PpoSettings) else (1, None)
-        )
-        self._improve_policy(seen, actions, weights * shares, epochs, clip)
-        if self._critic and isinstance(settings, CriticSettings):
-            wanted = packed(gains + values[:-1])
-            for _ in range(min(epochs, _MOST_CRITIC_STEPS)):
-                activations = forward(self._critic.layers, seen)
-                self._critic.backward(
-                    activations, (2 * shares * (activations[-1][..., 0] - wanted))[..., None]
-                )
-                self._critic.adam(settings.critic_lr)
-
-    def _improve_policy(
-        self, seen: Tensor, actions: Tensor, weights: Tensor, epochs: int, clip: float | None
-    ) -> None:
-        old = None
+        old_log_probs = None
         for _ in range(epochs):
-            activations = forward(self.network.layers, seen)
+            activations = forward(self.network.layers, obs)
             outputs = activations[-1].requires_grad_()
-            log_chances = self._log_chances(outputs, actions)
-            old = log_chances.detach() if old is None else old
-            # Far enough to wreck a policy, as an unclipped one may, but not to overflow.
-            ratios = (log_chances - old).clamp(max=20).exp()
-            gains = ratios * weights
+            log_probs = self._log_probs(outputs, actions)
+            old_log_probs = log_probs.detach() if old_log_probs is None else old_log_probs
+            # The cap prevents overflow, but still lets an unclipped update wreck a policy.
+            ratios = (log_probs - old_log_probs).clamp(max=20).exp()
+            objective = ratios * advantages
             if clip:
-                gains = torch.minimum(gains, ratios.clamp(1 - clip, 1 + clip) * weights)
-            self.network.backward(activations, torch.autograd.grad(-gains.sum(), outputs)[0])
-            self.network.adam(self._settings.lr)
-        self.gradient_norms = self.network.gradient_norms().cpu().numpy()
+                objective = torch.minimum(objective, ratios.clamp(1 - clip, 1 + clip) * advantages)
+            self.network.backward(activations, torch.autograd.grad(-objective.sum(), outputs)[0])
+            self.network.adam_step(settings.lr)
+        self.grad_norms = self.network.grad_norms().cpu().numpy()
 
-    def _log_chances(self, outputs: Tensor, actions: Tensor) -> Tensor:
-        if self._world.choices:
+        if self._critic and isinstance(settings, ActorCriticSettings):
+            for _ in range(min(epochs, _MAX_CRITIC_EPOCHS)):
+                activations = forward(self._critic.layers, obs)
+                value_errors = activations[-1][..., 0] - returns
+                self._critic.backward(activations, (2 * step_weights * value_errors)[..., None])
+                self._critic.adam_step(settings.critic_lr)
+
+    def _to_tensors(self, active: Array, *arrays: Array) -> Iterator[Tensor]:
+        """Yields `active` and each array as (learners, rows, ...), with the real steps first."""
+        is_real = _by_learner(active)
+        order = np.argsort(~is_real, axis=1, kind="stable")[:, : is_real.sum(1).max()]
+        for array in (active, *arrays):
+            rows = _by_learner(array)[np.arange(len(order))[:, None], order]
+            dtype = np.int64 if rows.dtype.kind == "i" else np.float32
+            yield torch.from_numpy(rows.astype(dtype)).to(self._device)
+
+    def _log_probs(self, outputs: Tensor, actions: Tensor) -> Tensor:
+        if self._env.is_discrete:
             return outputs.transpose(1, 2).log_softmax(1).gather(1, actions[:, None])[:, 0]
-        means, log_spreads = outputs.chunk(2, 2)
-        log_spreads = log_spreads.clamp(*_LOG_SPREADS)
-        return (-0.5 * ((actions - means) / log_spreads.exp()).square() - log_spreads).sum(2)
+        means, log_stds = outputs.chunk(2, 2)
+        log_stds = log_stds.clamp(*_LOG_STD_RANGE)
+        return (-0.5 * ((actions - means) / log_stds.exp()).square() - log_stds).sum(2)
 
-    def _values(self, seen: Array) -> Array:
+    def _values(self, obs: Array) -> Array:
         if self._critic is None:
-            return np.zeros(seen.shape[:3])
-        steps, learners, episodes, _ = seen.shape
-        values = outputs_on_host(self._critic.on_host(), _by_learner(seen))
+            return np.zeros(obs.shape[:3])
+        steps, learners, episodes, _ = obs.shape
+        values = forward_numpy(self._critic.numpy_layers(), _by_learner(obs))
         return values.reshape(learners, steps, episodes).swapaxes(0, 1)
 
 
-def advantages(batch: Batch, values: Array, gamma: float, blend: float) -> Array:
-    """Generalised advantage estimation; with no critic and a blend of 1, the discounted return.
-
-    A stopped environment stays put, so after a time limit the next value is its last state's.
-    """
-    surprises = batch.rewards + gamma * values[1:] * ~batch.terminated - values[:-1]
-    gains = surprises * batch.active
-    for step in reversed(range(len(gains) - 1)):
-        gains[step] += gamma * blend * gains[step + 1]
-    return np.asarray(gains)
+def gae(rollout: Rollout, values: Array, gamma: float, gae_lambda: float) -> Array:
+    """Returns generalised advantage estimates: with zero values and λ = 1, discounted returns."""
+    # A stopped environment stays still, so after a time limit the next value is its last state's.
+    td_errors = rollout.rewards + gamma * values[1:] * ~rollout.terminated - values[:-1]
+    advantages = td_errors * rollout.active
+    for step in reversed(range(len(advantages) - 1)):
+        advantages[step] += gamma * gae_lambda * advantages[step + 1]
+    return np.asarray(advantages)
 
 
 def _by_learner(array: Array) -> Array:

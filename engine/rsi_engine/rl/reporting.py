@@ -1,4 +1,4 @@
-"""Each seed's numbers, as the events of a study."""
+"""Turns each seed's numbers into a study's events: points on curves, results and tested claims."""
 
 from collections.abc import Callable, Iterator, Mapping
 
@@ -6,82 +6,76 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from rsi_engine.core import events
+from rsi_engine.core.events import Event
 from rsi_engine.util import stats
 
-_MOST_SEEDS_LISTED = 64
+_MAX_SEEDS_LISTED = 64
 
 
-def observed(
+def curve_point(
     chart: str, axis: str, arm: str, x: float, values: ArrayLike, done: float
-) -> list[events.Event]:
-    """Nothing, if no seed has a value yet."""
+) -> Iterator[Event]:
+    """Yields the seeds' mean and quartiles, if any has a value. `done` is the study's progress."""
     numbers = np.asarray(values, float)
-    if not len(known := numbers[np.isfinite(numbers)]):
-        return []
-    low, high = np.percentile(known, [25, 75]).tolist()
-    each = _listed(numbers) if len(numbers) <= _MOST_SEEDS_LISTED else ()
-    point = events.Observed(
-        chart=chart,
-        axis=axis,
-        arm=arm,
-        x=float(x),
-        mean=float(known.mean()),
-        low=low,
-        high=high,
-        values=each,
-        done=done,
-    )
-    return [point]
+    if len(known := numbers[np.isfinite(numbers)]):
+        low, high = np.percentile(known, [25, 75]).tolist()
+        summary = {"mean": float(known.mean()), "low": low, "high": high, "values": listed(numbers)}
+        yield events.Observed(chart=chart, axis=axis, arm=arm, x=float(x), done=done, **summary)
 
 
-def concluded(
+def reference_lines(chart: str, levels: Mapping[str, float]) -> list[Event]:
+    """Returns a chart's horizontal lines, such as the optimum or a random policy's score."""
+    return [events.Referenced(chart=chart, name=name, value=y) for name, y in levels.items()]
+
+
+def result(
     arm: str, metric: str, values: ArrayLike, published: float | None = None
 ) -> events.Concluded:
+    """Summarises one metric of one arm as its mean over the seeds, with a 95% interval."""
     numbers = np.atleast_1d(np.asarray(values, float))
-    mean, low, high, count = stats.estimate(numbers.tolist())
-    each = _listed(numbers) if count <= _MOST_SEEDS_LISTED else ()
+    (mean, low, high, n), each = stats.estimate(numbers.tolist()), listed(numbers)
     return events.Concluded(
-        arm=arm,
-        metric=metric,
-        mean=mean,
-        low=low,
-        high=high,
-        n=count,
-        values=each,
-        published=published,
+        arm=arm, metric=metric, mean=mean, low=low, high=high, n=n, values=each, published=published
     )
 
 
-def exceeds(claim: str, larger: ArrayLike, smaller: ArrayLike) -> events.Claimed:
-    """By the 95% interval of the difference, paired by seed."""
-    mean, low, high, count = stats.estimate((np.array(larger) - np.array(smaller)).tolist())
+def results(
+    arm: str, metrics: Mapping[str, ArrayLike], published: Mapping[str, float]
+) -> list[Event]:
+    """Summarises each of an arm's metrics, beside the published figure if there is one."""
+    return [result(arm, name, values, published.get(name)) for name, values in metrics.items()]
+
+
+def claim_greater(text: str, larger: ArrayLike, smaller: ArrayLike) -> events.Claimed:
+    """Judges the claim `larger > smaller` by the 95% interval of the difference, paired by seed."""
+    mean, low, high, count = stats.estimate(np.subtract(larger, smaller).tolist())
     if low is None or high is None:
-        return events.Claimed(text=claim, held=None, evidence=f"{mean:+.4g} on one seed")
+        return events.Claimed(text=text, held=None, evidence=f"{mean:+.4g} on one seed")
     held = True if low > 0 else False if high < 0 else None
-    return events.Claimed(
-        text=claim, held=held, evidence=f"{mean:+.4g} ({low:+.4g} to {high:+.4g}, {count} seeds)"
-    )
+    evidence = f"{mean:+.4g} ({low:+.4g} to {high:+.4g}, {count} seeds)"
+    return events.Claimed(text=text, held=held, evidence=evidence)
 
 
-def beats(
-    leads: Mapping[str, np.ndarray], in_words: Callable[[float], str]
+def claims_positive(
+    differences: Mapping[str, np.ndarray], describe: Callable[[float], str]
 ) -> Iterator[events.Claimed]:
-    """Each claim has a lead for each seed. They are tested together, with Holm's correction."""
-    corrected = stats.holm([stats.signed_rank_test(each.tolist()) for each in leads.values()])
-    for (claim, lead), p in zip(leads.items(), corrected, strict=True):
-        # By signed ranks, as the test is: one outlier can turn the mean the other way.
-        is_ahead = bool(np.sign(lead) @ np.abs(lead).argsort().argsort() > 0)
-        yield events.Claimed(
-            text=claim,
-            held=is_ahead if p < stats.SIGNIFICANT else None,
-            evidence=f"{in_words(float(lead.mean()))}, p = {p:.2g}, {len(lead)} seeds",
-            p=p,
-        )
+    """Tests that each claim's differences are positive, by Wilcoxon with Holm's correction."""
+    corrected = stats.holm([stats.signed_rank_test(each.tolist()) for each in differences.values()])
+    for (text, values), p in zip(differences.items(), corrected, strict=True):
+        # The direction comes from signed ranks too, since one outlier can flip the mean.
+        is_positive = bool(np.sign(values) @ np.abs(values).argsort().argsort() > 0)
+        held = is_positive if p < stats.SIGNIFICANT else None
+        evidence = f"{describe(float(values.mean()))}, p = {p:.2g}, {len(values)} seeds"
+        yield events.Claimed(text=text, held=held, evidence=evidence, p=p)
 
 
-def limit(text: str) -> events.Noticed:
+def limitation(text: str) -> events.Noticed:
+    """Returns a notice of something that the study does not show."""
     return events.Noticed(text=text, level="limit")
 
 
-def _listed(numbers: np.ndarray) -> tuple[float | None, ...]:
+def listed(numbers: np.ndarray) -> tuple[float | None, ...]:
+    """Rounds each seed's value for an event, or gives none if there are too many to list."""
+    if len(numbers) > _MAX_SEEDS_LISTED:
+        return ()
     return tuple(float(f"{value:.6g}") if np.isfinite(value) else None for value in numbers)

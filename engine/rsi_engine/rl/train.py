@@ -1,4 +1,4 @@
-"""`rsi-tui train`: one learner for each seed, whose best weights end up as programs."""
+"""Carries out `rsi-tui train`: trains a learner for each seed, and saves its best as a program."""
 
 import math
 import statistics
@@ -7,139 +7,122 @@ from collections.abc import Iterator
 import msgspec
 import numpy as np
 
-from rsi_engine.config.spec import Evaluation
-from rsi_engine.config.study import ALGORITHMS, DqnSettings, Study
+from rsi_engine.config.study import StudyJob
+from rsi_engine.config.training import ALGORITHMS, DQNSettings
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
 from rsi_engine.programs import parsing
-from rsi_engine.rl import agents
+from rsi_engine.rl import export, scoring
 from rsi_engine.rl.dqn import Variant
-from rsi_engine.rl.dqn_trainer import DqnTrainer
-from rsi_engine.rl.envs import Array, World
-from rsi_engine.rl.policy_gradients import GradientTrainer
-from rsi_engine.rl.reporting import concluded, observed
-from rsi_engine.rl.session import Saved, Session, StageResult
+from rsi_engine.rl.dqn_trainer import DQNTrainer
+from rsi_engine.rl.envs import Array, EnvSpec
+from rsi_engine.rl.policy_gradients import PolicyGradientTrainer
+from rsi_engine.rl.reporting import curve_point, reference_lines, results
+from rsi_engine.rl.session import Session
+from rsi_engine.rl.stage import Stage, StageResult, StateDict
 
-TRAINING, GREEDY = "return while training", "return when greedy"
-_POINTS, _FEWEST_STEPS_A_POINT = 100, 250
-_CHECKS, _FEWEST_STEPS_A_CHECK = 25, 2000
-
-
-def run(session: Session, study: Study, world: World, evaluation: Evaluation) -> None:
-    metrics = session.stage("train", lambda: _Training(session, study, world, evaluation))
-    session.tell(*(concluded(study.name, metric, values) for metric, values in metrics.items()))
+_CHARTS = ("return while training", "return when greedy")
+_MAX_POINTS, _MIN_STEPS_PER_POINT = 100, 250
+_MAX_EVALUATIONS, _MIN_STEPS_PER_EVALUATION = 25, 2000
 
 
-class _Training:
-    """Curves have a point at every so many steps. Learners may reach a point at different times."""
+def run(session: Session, job: StudyJob) -> None:
+    """Trains the job's learners, and reports their scores."""
+    env = EnvSpec(job.env_id, job.evaluation.env_args, job.evaluation.max_steps)
+    metrics = session.run_stage("train", _TrainingStage, session, job, env)
+    session.emit(*results(job.study.name, metrics, published={}))
 
-    def __init__(
-        self, session: Session, study: Study, world: World, evaluation: Evaluation
-    ) -> None:
-        self._study, self._world, self._evaluation = study, world, evaluation
-        settings = msgspec.convert(study.settings, ALGORITHMS[study.name])
-        self._trainer: DqnTrainer | GradientTrainer
-        if isinstance(settings, DqnSettings):
-            variant = Variant(
-                not settings.no_replay, settings.target, settings.double, settings.dueling
-            )
-            learners = [(seed, variant) for seed in study.seeds]
-            self._trainer = DqnTrainer(world, learners, settings, session.device, session.notify)
+
+class _TrainingStage(Stage):
+    """Trains the learners, and records their returns at evenly spaced points of two curves."""
+
+    def __init__(self, session: Session, job: StudyJob, env: EnvSpec) -> None:
+        self._study, self._evaluation, self._env = job.study, job.evaluation, env
+        seeds, algorithm = job.study.seeds, job.study.name
+        settings = msgspec.convert(job.study.settings, ALGORITHMS[algorithm])
+        self._trainer: DQNTrainer | PolicyGradientTrainer
+        if isinstance(settings, DQNSettings):
+            options = (not settings.no_replay, settings.target, settings.double, settings.dueling)
+            learners = [(seed, Variant(*options)) for seed in seeds]
+            self._trainer = DQNTrainer(env, learners, settings, session.device, session.warn)
         else:
-            self._trainer = GradientTrainer(world, study.seeds, settings, session.device)
-        self._keeper = agents.Keeper(world, study.seeds, self._trainer.network)
-        count = max(1, min(_POINTS, settings.steps // _FEWEST_STEPS_A_POINT))
-        self._marks = np.array([settings.steps * n // count for n in range(1, count + 1)])
-        checks = max(1, min(_CHECKS, settings.steps // _FEWEST_STEPS_A_CHECK))
-        self._is_check = (count - 1 - np.arange(count)) % (count // checks) == 0
-        self._curves = np.full((2, count, len(study.seeds)), np.nan)
-        self._reached = np.zeros(len(study.seeds), np.int64)
+            self._trainer = PolicyGradientTrainer(env, seeds, settings, session.device)
+        self._best = scoring.BestWeights(env, seeds, self._trainer.network)
+        count = max(1, min(_MAX_POINTS, settings.steps // _MIN_STEPS_PER_POINT))
+        self._point_steps = np.array([settings.steps * n // count for n in range(1, count + 1)])
+        evaluations = max(1, min(_MAX_EVALUATIONS, settings.steps // _MIN_STEPS_PER_EVALUATION))
+        self._is_evaluated = (count - 1 - np.arange(count)) % (count // evaluations) == 0
+        self._curves = np.full((len(_CHARTS), count, len(seeds)), np.nan)
+        self._reached = np.zeros(len(seeds), np.int64)  # How many points each learner has passed.
 
-    def saved(self) -> Saved:
-        own: Saved = {
-            "best": self._keeper.weights,
-            "best scores": self._keeper.scores,
-            "curves": self._curves,
-            "reached": self._reached,
-        }
-        return {**self._trainer.saved(), **own}
+    def state_dict(self) -> StateDict:
+        best: StateDict = {"best": self._best.weights, "best scores": self._best.scores}
+        curves = {"curves": self._curves, "reached": self._reached}
+        return {**self._trainer.state_dict(), **best, **curves}
 
     def restore(self) -> None:
-        self._trainer.restore()
+        if isinstance(self._trainer, DQNTrainer):  # The others stop only between episodes.
+            self._trainer.episodes.restore()
 
     def run(self) -> Iterator[list[Event]]:
-        lines = {"random": agents.random_return(self._world, 20), "solved": self._world.solved_at}
-        yield [
-            events.Referenced(chart=chart, name=name, value=value)
-            for chart in (TRAINING, GREEDY)
-            for name, value in lines.items()
-            if value is not None and math.isfinite(value)
-        ]
-        trainer = self._trainer
-        while (point := self._reached.min()) < len(self._marks):
-            if isinstance(trainer, DqnTrainer):
-                yield from ([] for _ in trainer.advance(int(self._marks[point])))
-                yield self._note(np.full(len(trainer.seeds), trainer.steps), trainer.scores())
+        trainer, env = self._trainer, self._env
+        levels = {"random": scoring.random_return(env, 20), "solved": env.solved_at}
+        known = {name: y for name, y in levels.items() if y is not None and math.isfinite(y)}
+        yield [line for chart in _CHARTS for line in reference_lines(chart, known)]
+        while (point := self._reached.min()) < len(self._point_steps):
+            if isinstance(trainer, DQNTrainer):
+                yield from ([] for _ in trainer.train_until(int(self._point_steps[point])))
+                steps = np.full(len(trainer.seeds), trainer.steps)
+                self._record(steps, trainer.episodes.mean_returns())
             else:
-                trainer.advance()
-                yield self._note(trainer.steps_of_each, trainer.scores)
+                trainer.train_batch()
+                self._record(trainer.steps, trainer.scores)
+            yield list(self._curve_points(point, self._reached.min()))
 
-    def _note(self, steps: Array, scores: Array) -> list[Event]:
-        told, reached = self._reached.min(), np.searchsorted(self._marks, steps, side="right")
-        points = np.arange(len(self._marks))[:, None]
+    def _record(self, steps: Array, scores: Array) -> None:
+        """Fills in the points that each learner has just passed, evaluating it where one is due."""
+        reached = np.searchsorted(self._point_steps, steps, side="right")
+        points = np.arange(len(self._point_steps))[:, None]
         is_new = (self._reached <= points) & (points < reached)
         self._curves[0] = np.where(is_new, scores, self._curves[0])
-        is_due = is_new & self._is_check[:, None]
-        # By point, so that a learner's episodes do not depend on who is checked with it.
+        is_due = is_new & self._is_evaluated[:, None]
+        # Going by point keeps a learner's episodes independent of who is evaluated with it.
         for point in np.flatnonzero(is_due.any(1)).tolist():
             learners = np.flatnonzero(is_due[point])
-            self._curves[1, point, learners] = self._keeper.check(learners, point)
+            self._curves[1, point, learners] = self._best.evaluate(learners, point)
         self._reached[:] = reached
-        return [
-            event
-            for point in range(told, reached.min())
-            for chart, curve in zip((TRAINING, GREEDY), self._curves, strict=True)
-            for event in observed(
-                chart,
-                "steps",
-                self._study.name,
-                self._marks[point],
-                curve[point],
-                (point + 1) / len(self._marks),
-            )
-        ]
 
-    def outcome(self) -> StageResult:
-        study, layers, news = self._study, self._keeper.layers, list[Event]()
-        panel, heldout = self._evaluation.seeds or (), self._evaluation.heldout_seeds or ()
-        returns, lengths = agents.play(self._world, layers, [[*panel, *heldout]] * len(study.seeds))
-        for learner, seed in enumerate(study.seeds):
-            id, origin = f"c{learner}", f"{study.name} on {self._world.env_id}, seed {seed}"
-            code = agents.as_program(self._world, layers, learner, origin)
-            scores, unseen = (
-                tuple(part.tolist()) for part in np.split(returns[learner], [len(panel)])
-            )
-            news += [
+    def _curve_points(self, start: int, end: int) -> Iterator[Event]:
+        for point in range(start, end):
+            steps, done = self._point_steps[point], (point + 1) / len(self._point_steps)
+            for chart, curve in zip(_CHARTS, self._curves, strict=True):
+                yield from curve_point(chart, "steps", self._study.name, steps, curve[point], done)
+
+    def result(self) -> StageResult:
+        """Scores each learner's best weights, and reports them as a candidate of the run."""
+        study, env, layers, candidates = self._study, self._env, self._best.layers, list[Event]()
+        search, heldout = self._evaluation.seeds or (), self._evaluation.heldout_seeds or ()
+        returns, lengths = scoring.play(env, layers, [[*search, *heldout]] * len(study.seeds))
+        search_returns, heldout_returns = np.hsplit(returns, [len(search)])
+        steps = int(self._point_steps[-1])
+        for n, seed in enumerate(study.seeds):
+            code = export.as_program(env, layers, n, f"{study.name} on {env.env_id}, seed {seed}")
+            scores, unseen = tuple(search_returns[n].tolist()), tuple(heldout_returns[n].tolist())
+            id, unseen_mean = f"c{n}", statistics.fmean(unseen)
+            candidates += [
                 events.Asked(candidate=id, operator=study.name),
-                events.Written(
-                    candidate=id, code=code, name=f"seed {seed}", steps=int(self._marks[-1])
-                ),
+                events.Written(candidate=id, code=code, name=f"seed {seed}", steps=steps),
                 events.Scored(
                     candidate=id,
                     score=statistics.fmean(scores),
                     scores=scores,
                     fingerprint=parsing.digest(code),
-                    episodes=len(panel),
-                    steps=int(lengths[learner, : len(panel)].sum()),
+                    episodes=len(search),
+                    steps=int(lengths[n, : len(search)].sum()),
                 ),
-                events.Measured(
-                    candidate=id, panel="heldout", score=statistics.fmean(unseen), scores=unseen
-                ),
+                events.Measured(candidate=id, panel="heldout", score=unseen_mean, scores=unseen),
             ]
-        metrics = {
-            "heldout": returns[:, len(panel) :].mean(1).tolist(),
-            "confirmed": self._keeper.scores.tolist(),
-        }
+        metrics = {"heldout": heldout_returns.mean(1), "confirmed": self._best.scores}
         if np.isfinite(last := self._curves[0, -1]).all():
-            metrics["last training return"] = last.tolist()
-        return StageResult(news, metrics)
+            metrics["last training return"] = last
+        return StageResult({name: values.tolist() for name, values in metrics.items()}, candidates)

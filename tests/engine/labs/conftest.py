@@ -1,3 +1,5 @@
+"""Sets torch up for each test as it is in a training process."""
+
 import pytest
 import torch
 
@@ -5,7 +7,7 @@ from rsi_engine.rl import devices
 
 
 @pytest.fixture(autouse=True)
-def _as_in_a_training_process():
+def _single_threaded_torch():
     devices.use_threads(1)
     yield
-    torch.set_flush_denormal(False)  # It holds for the whole process, and other tests need them.
+    torch.set_flush_denormal(False)  # The setting is global, and other tests need denormals.

@@ -1,4 +1,4 @@
-"""The hand-written update against autograd, and the faults that DQNs are known for."""
+"""Checks the hand-written DQN update against autograd, and the trainer for well-known faults."""
 
 import itertools
 
@@ -8,11 +8,12 @@ import pytest
 import torch
 from torch import nn
 
-from rsi_engine.config.study import DqnSettings
-from rsi_engine.rl.dqn import Dqn, Variant
-from rsi_engine.rl.dqn_trainer import DqnTrainer
-from rsi_engine.rl.envs import CartPoles, World
-from rsi_engine.rl.replay_buffer import Replay
+from rsi_engine.config.training import DQNSettings
+from rsi_engine.rl import cuda_graph
+from rsi_engine.rl.dqn import DQN, Variant
+from rsi_engine.rl.dqn_trainer import DQNTrainer
+from rsi_engine.rl.envs import EnvSpec, VectorCartPole
+from rsi_engine.rl.replay_buffer import ReplayBuffer
 
 CPU = torch.device("cpu")
 VARIANTS = [
@@ -30,8 +31,8 @@ SMALL = {
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="torch finds no CUDA GPU")
 
 
-class Textbook:
-    """One learner, as it is usually written."""
+class ReferenceDQN:
+    """Implements one learner in the usual way, with autograd and `torch.optim.Adam`."""
 
     def __init__(self, layers, learner, variant, settings):
         self.variant, self.settings = variant, settings
@@ -48,28 +49,23 @@ class Textbook:
         return value + actions - actions.mean(1, keepdim=True) if self.variant.dueling else actions
 
     def update(self, batch):
-        seen, following, action, reward, goes_on = batch.split([3, 3, 1, 1, 1], 1)
+        obs, next_obs, action, reward, not_done = batch.split([3, 3, 1, 1, 1], 1)
         with torch.no_grad():
-            best = self.q(self.online if self.variant.double else self.target, following).argmax(
-                1, True
-            )
-            wanted = reward + self.settings.gamma * goes_on * self.q(self.target, following).gather(
-                1, best
-            )
-        loss = (
-            nn.functional.smooth_l1_loss
-            if self.settings.loss == "huber"
-            else nn.functional.mse_loss
-        )
+            chooser = self.online if self.variant.double else self.target
+            next_action = self.q(chooser, next_obs).argmax(1, True)
+            next_value = self.q(self.target, next_obs).gather(1, next_action)
+            td_target = reward + self.settings.gamma * not_done * next_value
+        losses = {"huber": nn.functional.smooth_l1_loss, "mse": nn.functional.mse_loss}
+        loss = losses[self.settings.loss]
         self.adam.zero_grad()
-        loss(self.q(self.online, seen).gather(1, action.long()), wanted).backward()
+        loss(self.q(self.online, obs).gather(1, action.long()), td_target).backward()
         nn.utils.clip_grad_norm_(self.online, self.settings.max_grad_norm)
         self.adam.step()
-        self.pull({"hard": 0, "soft": self.settings.tau, "none": 1}[self.variant.target])
+        self.move_target({"hard": 0, "soft": self.settings.tau, "none": 1}[self.variant.target])
 
-    def pull(self, share):
+    def move_target(self, tau):
         self.target = [
-            old + share * (new.detach() - old)
+            old + tau * (new.detach() - old)
             for old, new in zip(self.target, self.online, strict=True)
         ]
 
@@ -87,42 +83,40 @@ def random_batch(learners):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 @pytest.mark.parametrize("variants", [VARIANTS, VARIANTS[:1]], ids=["mixed", "plain"])
-@pytest.mark.parametrize(("loss", "most"), [("huber", 10.0), ("mse", 0.5)])
-def test_every_variant_matches_autograd(device, variants, loss, most):
+@pytest.mark.parametrize(("loss", "max_norm"), [("huber", 10.0), ("mse", 0.5)])
+def test_every_variant_matches_autograd(device, variants, loss, max_norm):
     torch.manual_seed(0)
-    settings = DqnSettings(**SMALL, loss=loss, max_grad_norm=most, lr=0.01, tau=0.3)
-    dqn = Dqn(list(enumerate(variants)), 3, 4, settings, torch.device(device))
-    books = [
-        Textbook(dqn.online.layers, n, variant, settings) for n, variant in enumerate(variants)
+    settings = DQNSettings(**SMALL, loss=loss, max_grad_norm=max_norm, lr=0.01, tau=0.3)
+    dqn = DQN(list(enumerate(variants)), 3, 4, settings, torch.device(device))
+    references = [
+        ReferenceDQN(dqn.online.layers, n, variant, settings) for n, variant in enumerate(variants)
     ]
     for step in range(8):
-        batch = random_batch(len(books))
+        batch = random_batch(len(references))
         dqn.update(batch.to(device))
         if step == 4:
-            dqn.copy_to_hard_targets()
-        for learner, book in enumerate(books):
-            book.update(batch[learner])
-            book.pull(step == 4 and book.variant.target == "hard")
+            dqn.sync_hard_targets()
+        for learner, reference in enumerate(references):
+            reference.update(batch[learner])
+            reference.move_target(step == 4 and reference.variant.target == "hard")
             ours = [
-                part[learner].cpu()
-                for pair in dqn.online.view(dqn.online.gradient)
-                for part in pair
+                part[learner].cpu() for pair in dqn.online.split(dqn.online.grad) for part in pair
             ]
             torch.testing.assert_close(
-                ours, [part.grad for part in book.online], atol=1e-4, rtol=1e-3
+                ours, [part.grad for part in reference.online], atol=1e-4, rtol=1e-3
             )
 
 
-def test_nothing_in_an_update_leaves_the_device(monkeypatch):
+def test_nothing_in_an_update_leaves_the_device():
     """A meta tensor has no values, so asking for one fails, as does mixing devices."""
     meta = torch.device("meta")
-    dqn = Dqn(list(enumerate(VARIANTS)), 3, 4, DqnSettings(**SMALL), meta)
-    replay = Replay(range(12), [True] * 12, 1, 50, 9, meta)
+    dqn = DQN(list(enumerate(VARIANTS)), 3, 4, DQNSettings(**SMALL), meta)
+    replay = ReplayBuffer(list(enumerate(VARIANTS)), 1, 50, 9, meta)
     replay.flush(0, 20)
-    dqn.update(replay.batch(replay.choose(20, 1, 8)[0]))
-    assert {tensor.device for tensor in (*dqn.tensors().values(), dqn.errors, replay.ring)} == {
-        meta
-    }
+    dqn.update(replay.batch(replay.sample(20, 1, 8)[0]))
+    assert {
+        tensor.device for tensor in (*dqn.state_dict().values(), dqn.td_errors, replay.ring)
+    } == {meta}
 
 
 def trained(
@@ -131,60 +125,57 @@ def trained(
     max_steps=None,
     variant=VARIANTS[0],
     device=CPU,
-    notify=print,
+    warn=print,
     **more,
 ):
-    settings = DqnSettings(**SMALL | more)
-    trainer = DqnTrainer(
-        World(env_id, {}, max_steps), [(seed, variant) for seed in seeds], settings, device, notify
+    settings = DQNSettings(**SMALL | more)
+    trainer = DQNTrainer(
+        EnvSpec(env_id, {}, max_steps), [(seed, variant) for seed in seeds], settings, device, warn
     )
-    list(trainer.advance(settings.steps))
+    list(trainer.train_until(settings.steps))
     return trainer
 
 
 @pytest.mark.parametrize("count", [1, 3])
-def test_our_cartpole_is_gymnasiums_step_for_step(count):
-    ours, theirs, rng = (
-        CartPoles(count),
-        [gym.make("CartPole-v1") for _ in range(count)],
-        np.random.default_rng(0),
-    )
+def test_our_cartpole_matches_gymnasiums_step_for_step(count):
+    ours, theirs = VectorCartPole(count), [gym.make("CartPole-v1") for _ in range(count)]
+    rng = np.random.default_rng(0)
     ended = [True] * count
     for step in range(2000):
-        for place in np.flatnonzero(ended):
-            ours.reset(place, step + int(place))
-            assert (
-                ours.observations[place] == theirs[place].reset(seed=step + int(place))[0]
-            ).all()
+        for index in np.flatnonzero(ended):
+            ours.reset(index, step + int(index))
+            assert (ours.obs[index] == theirs[index].reset(seed=step + int(index))[0]).all()
         rewards, ended, _ = ours.step(actions := rng.integers(2, size=count))
-        seen, *rest = zip(
+        obs, *rest = zip(
             *(env.step(action) for env, action in zip(theirs, actions, strict=True)), strict=True
         )
-        np.testing.assert_allclose(ours.observations, seen, rtol=1e-6)
+        np.testing.assert_allclose(ours.obs, obs, rtol=1e-6)
         assert (tuple(rewards), tuple(ended)) == tuple(rest[:2])
 
 
 @pytest.mark.parametrize("seeds", [[0], [0, 1, 2]], ids=["one", "several"])
-def test_replay_holds_only_real_steps_and_a_time_limit_is_no_end(seeds):
-    rows = trained(seeds, max_steps=15).saved()["ring"].numpy().reshape(-1, 11)
-    seen, following, ended = rows[:, :4], rows[:, 4:8], 1 - rows[:, -1]
+def test_replay_holds_only_real_steps_and_a_time_limit_is_not_terminal(seeds):
+    rows = trained(seeds, max_steps=15).state_dict()["ring"].numpy().reshape(-1, 11)
+    obs, next_obs, ended = rows[:, :4], rows[:, 4:8], 1 - rows[:, -1]
     np.testing.assert_allclose(
-        following[:, [0, 2]], seen[:, [0, 2]] + 0.02 * seen[:, [1, 3]], atol=1e-6
+        next_obs[:, [0, 2]], obs[:, [0, 2]] + 0.02 * obs[:, [1, 3]], atol=1e-6
     )
-    assert (ended == (np.abs(following[:, 2]) > 0.20944)).all()
-    assert np.abs(seen[:, 2]).max() < 0.20944
-    starts = (np.abs(seen).max(1) < 0.05).sum()
+    assert (ended == (np.abs(next_obs[:, 2]) > 0.20944)).all()
+    assert np.abs(obs[:, 2]).max() < 0.20944
+    starts = (np.abs(obs).max(1) < 0.05).sum()
     assert 0 < ended.sum() < starts - len(seeds), "some episodes ended by time, and are not marked"
 
 
 def test_a_seed_plays_and_learns_the_same_alone_among_others_and_again():
-    alone, again, crowd = trained([5]), trained([5]), trained([3, 5, 9])
+    alone, again, together = trained([5]), trained([5]), trained([3, 5, 9])
     assert torch.equal(alone.network.weights, again.network.weights)
-    torch.testing.assert_close(alone.saved()["ring"][:, 0], crowd.saved()["ring"][:, 1])
     torch.testing.assert_close(
-        alone.network.layers[0][0][0], crowd.network.layers[0][0][1], atol=1e-4, rtol=1e-3
+        alone.state_dict()["ring"][:, 0], together.state_dict()["ring"][:, 1]
     )
-    assert not torch.equal(crowd.saved()["ring"][:, 0], crowd.saved()["ring"][:, 1])
+    torch.testing.assert_close(
+        alone.network.layers[0][0][0], together.network.layers[0][0][1], atol=1e-4, rtol=1e-3
+    )
+    assert not torch.equal(together.state_dict()["ring"][:, 0], together.state_dict()["ring"][:, 1])
 
 
 @pytest.mark.parametrize(
@@ -195,49 +186,49 @@ def test_the_update_ratio_is_kept(train_every, burst, updates):
 
 
 def test_without_replay_a_batch_is_the_latest_transitions():
-    replay = Replay([0, 1], [True, False], 2, 5, 1, CPU)
+    replay = ReplayBuffer([(0, Variant()), (1, Variant(replay=False))], 2, 5, 1, CPU)
     for step in range(7):
         replay.rows[step % 5] = step
-    remembered, latest = replay.batch(replay.choose(7, 1, 400)[0])[..., 0]
-    assert set(remembered.tolist()) == {2, 3, 4, 5, 6}
+    sampled, latest = replay.batch(replay.sample(7, 1, 400)[0])[..., 0]
+    assert set(sampled.tolist()) == {2, 3, 4, 5, 6}
     assert latest[:4].tolist() == [6, 6, 5, 5]
 
 
 def resumed(first, device, env_id):
-    second = DqnTrainer(
-        World(env_id, {}, None), [(0, VARIANTS[0])], DqnSettings(**SMALL), device, print
+    second = DQNTrainer(
+        EnvSpec(env_id, {}, None), [(0, VARIANTS[0])], DQNSettings(**SMALL), device, print
     )
-    for key, live in second.saved().items():
-        torch.as_tensor(live).copy_(torch.as_tensor(first.saved()[key]))
-    second.restore()
-    list(second.advance(400))
+    for key, array in second.state_dict().items():
+        torch.as_tensor(array).copy_(torch.as_tensor(first.state_dict()[key]))
+    second.episodes.restore()
+    list(second.train_until(400))
     return second
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "FrozenLake-v1", "LunarLander-v3"])
-def test_a_resume_in_mid_episode_keeps_epsilon_the_target_interval_and_all_else(env_id):
-    first = DqnTrainer(
-        World(env_id, {}, None), [(0, VARIANTS[0])], DqnSettings(**SMALL), CPU, print
+def test_a_resume_in_mid_episode_equals_an_uninterrupted_run(env_id):
+    first = DQNTrainer(
+        EnvSpec(env_id, {}, None), [(0, VARIANTS[0])], DQNSettings(**SMALL), CPU, print
     )
-    list(first.advance(157))
-    whole = trained([0], env_id).saved()
-    for key, live in resumed(first, CPU, env_id).saved().items():
-        np.testing.assert_array_equal(live, whole[key], key)
+    list(first.train_until(157))
+    whole = trained([0], env_id).state_dict()
+    for key, array in resumed(first, CPU, env_id).state_dict().items():
+        np.testing.assert_array_equal(array, whole[key], key)
 
 
 @needs_gpu
 def test_a_cuda_graph_trains_as_the_cpu_does_and_state_moves_between_them():
     notices, cuda = [], torch.device("cuda")
-    on_gpu = trained([0], device=cuda, steps=400, notify=notices.append)
-    assert not notices and on_gpu.saved()["ring"].is_cuda
+    on_gpu = trained([0], device=cuda, steps=400, warn=notices.append)
+    assert not notices and on_gpu.state_dict()["ring"].is_cuda
     assert isinstance(on_gpu._update.args[0], torch.cuda.CUDAGraph)
     expected = trained([0]).network.weights
     torch.testing.assert_close(on_gpu.network.weights.cpu(), expected, atol=1e-3, rtol=1e-2)
     for start, end in ((cuda, CPU), (CPU, cuda)):
-        first = DqnTrainer(
-            World("CartPole-v1", {}, None), [(0, VARIANTS[0])], DqnSettings(**SMALL), start, print
+        first = DQNTrainer(
+            EnvSpec("CartPole-v1", {}, None), [(0, VARIANTS[0])], DQNSettings(**SMALL), start, print
         )
-        list(first.advance(157))
+        list(first.train_until(157))
         torch.testing.assert_close(
             resumed(first, end, "CartPole-v1").network.weights.cpu(), expected, atol=1e-3, rtol=1e-2
         )
@@ -246,14 +237,12 @@ def test_a_cuda_graph_trains_as_the_cpu_does_and_state_moves_between_them():
 @needs_gpu
 @pytest.mark.parametrize("fault", ["waits", "differs"])
 def test_a_capture_that_goes_wrong_falls_back_with_a_notice(fault):
-    from rsi_engine.rl.cuda_graph import captured
-
     total, calls, notices = torch.zeros(1, device="cuda"), itertools.count(1), []
 
     def update(_):
         total.add_(total.item() if fault == "waits" else next(calls))
 
-    assert captured(update, total, [total], notices.append) is update
+    assert cuda_graph.capture(update, total, [total], notices.append) is update
     assert "without a CUDA graph" in notices[0]
     assert total.item() == 0
     update(total)

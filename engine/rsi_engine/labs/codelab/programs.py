@@ -1,10 +1,10 @@
-"""CodeLab's programs, and the edits that lead from one to another."""
+"""Generates CodeLab's nearest-neighbour programs, and defines the edits between them."""
 
 import itertools
 from typing import NamedTuple
 
 KERNELS = ("broadcast", "GEMM", "chunked GEMM", "k-d tree")
-EDITS = {
+EDITS = {  # Each edit is added to the four fields of a `Program`, which wrap around.
     "next kernel": (1, 0, 0, 0),
     "previous kernel": (-1, 0, 0, 0),
     "flip selection": (0, 1, 0, 0),
@@ -12,8 +12,9 @@ EDITS = {
     "flip chunk": (0, 0, 0, 1),
     "next kernel, flip selection": (1, 1, 0, 0),
 }
+_DTYPES, _CHUNKS = ("float64", "float32"), (32, 128)
 _GEMM = "({0} ** 2).sum(axis=1)[:, None] + (points ** 2).sum(axis=1) - 2 * {0} @ points.T"
-_SQUARES = (
+_DISTANCES = (
     ["squares = ((queries[:, None] - points[None]) ** 2).sum(axis=2)"],
     [f"squares = {_GEMM.format('queries')}"],
     [
@@ -44,46 +45,43 @@ _SCIPY_TREE = "from scipy.spatial import cKDTree"
 
 
 class Program(NamedTuple):
+    """Names one program by its four choices: an index into `KERNELS`, and three flags of 0 or 1."""
+
     kernel: int
-    partial: int
-    """Whether it selects without a full sort."""
-    single: int
+    partial_sort: int
+    float32: int
     large_chunks: int
 
     @property
     def name(self) -> str:
-        selection, dtype = ("sort", "select")[self.partial], ("float64", "float32")[self.single]
-        return f"{KERNELS[self.kernel]}, {selection}, {dtype}, {self._chunk}"
-
-    @property
-    def _chunk(self) -> int:
-        return (32, 128)[self.large_chunks]
+        selection, dtype = "select" if self.partial_sort else "sort", _DTYPES[self.float32]
+        return f"{KERNELS[self.kernel]}, {selection}, {dtype}, {_CHUNKS[self.large_chunks]}"
 
     def edited(self, edit: tuple[int, ...], kernels: int) -> "Program":
         sizes = (kernels, 2, 2, 2)
         return Program(*((a + b) % n for a, b, n in zip(self, edit, sizes, strict=True)))
 
     def source(self, job: str) -> str:
-        dtype = ("np.float64", "np.float32")[self.single]
+        dtype = f"np.{_DTYPES[self.float32]}"
         body = [f"queries, points = np.asarray(queries, {dtype}), np.asarray(points, {dtype})"]
         imports = "import numpy as np"
-        if self.kernel < len(_SQUARES):
-            body += [*_SQUARES[self.kernel], *_SELECTIONS[job][self.partial]]
+        if self.kernel < len(_DISTANCES):
+            body += [*_DISTANCES[self.kernel], *_SELECTIONS[job][self.partial_sort]]
         else:
             imports += f"\n{_SCIPY_TREE}"
             body.append(f"return cKDTree(points, leafsize=CHUNK).{_TREE_CALLS[job]}")
-        return _function(f"{imports}\n\nCHUNK = {self._chunk}", job, body)
+        return _function(f"{imports}\n\nCHUNK = {_CHUNKS[self.large_chunks]}", job, body)
 
 
 def every_program(kernels: int) -> list[Program]:
-    """The first is the starting program."""
+    """Lists all the programs that use the first `kernels` kernels, the starting program first."""
     return [Program(*each) for each in itertools.product(range(kernels), *[(0, 1)] * 3)]
 
 
-def libraries(job: str) -> dict[str, str]:
-    """What someone would call instead, with each library's own defaults."""
+def library_sources(job: str) -> dict[str, str]:
+    """Returns programs that do the job by one library call, with that library's defaults."""
     fitted = "NearestNeighbors().fit(points)"
-    asked = {
+    calls = {
         "nearest": f"{fitted}.kneighbors(queries, k, return_distance=False)",
         "within": f"np.array([*map(len, {fitted}.radius_neighbors(queries, radius, False))])",
     }
@@ -93,7 +91,7 @@ def libraries(job: str) -> dict[str, str]:
     return {
         "scipy-tree": _function(_SCIPY_TREE, job, [f"return cKDTree(points).{_TREE_CALLS[job]}"]),
         "scipy-cdist": _function(distances, job, [squares, *_SELECTIONS[job][1]]),
-        "scikit-learn": _function(sklearn, job, [f"return {asked[job]}"]),
+        "scikit-learn": _function(sklearn, job, [f"return {calls[job]}"]),
     }
 
 

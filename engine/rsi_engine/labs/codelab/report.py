@@ -1,4 +1,4 @@
-"""CodeLab's results: as events, as trajectories for the family tree, and as files."""
+"""Reports CodeLab's results: speed-ups, claims, edits for the family tree, and CSV files."""
 
 import itertools
 import math
@@ -6,19 +6,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from msgspec.structs import replace
 
-from rsi_engine.config.study import CodeLabSettings
+from rsi_engine.config.labs import CodeLabSettings
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
-from rsi_engine.labs.codelab.programs import EDITS, libraries
-from rsi_engine.labs.codelab.world import EditWorld
-from rsi_engine.labs.common import save_report
+from rsi_engine.labs.codelab.env import EditEnv, Episodes
+from rsi_engine.labs.codelab.programs import EDITS, library_sources
+from rsi_engine.labs.report_file import save_report
 from rsi_engine.programs import parsing
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.reporting import beats, concluded, limit
-from rsi_engine.rl.session import StageResult
+from rsi_engine.rl.reporting import claims_positive, limitation, listed, result
+from rsi_engine.rl.stage import StageResult
 from rsi_engine.util import stats
 from rsi_engine.util.tables import write_csv
 
@@ -30,83 +30,79 @@ _PUBLISHED = {
     "dueling": 12.02,
     "oracle": 12.66,
 }
-_WORKLOADS_DRAWN = 4
-_SHARE_OF_ORACLE = 0.95
+_LIBRARIES, _EDIT_NAMES = list(library_sources("nearest")), list(EDITS)
+_WORKLOADS_IN_TREE, _SHARE_OF_ORACLE = 4, 0.95
 
 
 class Results(NamedTuple):
+    """Holds everything that a CodeLab run measured."""
+
     settings: CodeLabSettings
     seeds: Sequence[int]
-    learners: list[str]
-    training: EditWorld
-    heldout: EditWorld
-    measured: Array
-    """The held-out times: the programs', then the libraries'."""
-    played: dict[str, tuple[Array, Array]]
-    """For each arm, what `EditWorld.play` gave on the held-out workloads."""
+    dqn_arms: list[str]
+    training: EditEnv
+    heldout: EditEnv
+    heldout_seconds: Array  # It has a column for each program, and then for each library.
+    played: dict[str, Episodes]  # What each arm did on the held-out workloads.
 
 
 def conclude(results: Results, folder: Path) -> StageResult:
-    gains = {arm: each.mean(1) for arm, (each, _) in results.played.items()}
-    best = max(results.learners, key=lambda arm: gains[arm].mean())
-    missing = []
-    for name, seconds in zip(libraries("nearest"), _library_times(results), strict=True):
+    """Writes the result files, and returns the events. A gain is a seed's mean log speed-up."""
+    gains = {arm: episodes.log_speedups.mean(1) for arm, episodes in results.played.items()}
+    best = max(results.dqn_arms, key=lambda arm: gains[arm].mean())
+    times = results.heldout_seconds
+    for name, seconds in zip(_LIBRARIES, times.T[-len(_LIBRARIES) :], strict=True):
         if np.isfinite(seconds).all():
-            gains[name] = np.log(results.measured[:, 0] / seconds).mean(keepdims=True)
-        else:
-            missing.append(name)
-    is_comparable = results.settings.suite == "published"
-    news: list[Event] = [
-        *(
-            _speed_up(arm, each, _PUBLISHED.get(arm) if is_comparable else None)
-            for arm, each in gains.items()
-        ),
-        *_claims(results, gains, best),
-        *_limits(results, missing),
-    ]
+            gains[name] = np.log(times[:, 0] / seconds).mean(keepdims=True)
+    published = _PUBLISHED if results.settings.suite == "published" else {}
+    summary: list[Event] = [_speedup(arm, gains[arm], published.get(arm)) for arm in gains]
+    summary += _claims(results, gains, best)
+    summary += _limitations(results, [name for name in _LIBRARIES if name not in gains])
     _write_tables(results, folder)
-    save_report(folder, results.settings, results.seeds, news)
-    return StageResult([*_trajectories(results, [best, "random", "fixed", "oracle"]), *news], None)
+    save_report(folder, results.settings, results.seeds, summary)
+    return StageResult(None, [*_candidates(results, [best, "random", "fixed", "oracle"]), *summary])
 
 
-def _library_times(results: Results) -> Array:
-    return results.measured[:, len(results.heldout.programs) :].T
-
-
-def _speed_up(arm: str, gains: Array, published: float | None) -> events.Concluded:
-    """The geometric mean."""
-    logs = concluded(arm, "speed-up", gains, published)
+def _speedup(arm: str, gains: Array, published: float | None) -> events.Concluded:
+    """Summarises an arm by the geometric mean of its speed-ups."""
+    logs = result(arm, "speed-up", gains, published)
     low, high = (None if end is None else math.exp(end) for end in (logs.low, logs.high))
-    values = concluded(arm, "", np.exp(gains)).values
-    return msgspec.structs.replace(
-        logs, mean=math.exp(logs.mean), low=low, high=high, values=values
-    )
+    return replace(logs, mean=math.exp(logs.mean), low=low, high=high, values=listed(np.exp(gains)))
 
 
 def _claims(results: Results, gains: dict[str, Array], best: str) -> Iterator[events.Claimed]:
-    for name, world in (("training", results.training), ("held-out", results.heldout)):
-        exact, checks = int(np.isfinite(world.seconds).sum()), world.seconds.size
+    for name, env in (("training", results.training), ("held-out", results.heldout)):
+        exact, checks = int(np.isfinite(env.seconds).sum()), env.seconds.size
         # The harder suite holds data on which float32 is meant to go wrong.
         if results.settings.suite == "published" or exact == checks:
             text, held = f"Every program is exact on the {name} workloads", exact == checks
         else:
-            text, held = f"Some programs are wrong on the {name} workloads, and are refused", True
+            text = f"Some programs are wrong on the {name} workloads, and are refused"
+            held = _refuses_wrong_programs(env)
         yield events.Claimed(text=text, held=held, evidence=f"{exact} of {checks} checks pass")
-    for rival in ("random", "fixed"):
-        leads = {f"{arm} beats {rival}": gains[arm] - gains[rival] for arm in results.learners}
-        yield from beats(leads, lambda lead: f"{math.exp(lead):.3f}×")
+    for other in ("random", "fixed"):
+        leads = {f"{arm} beats {other}": gains[arm] - gains[other] for arm in results.dqn_arms}
+        yield from claims_positive(leads, _as_ratio)
     share = math.exp(gains[best].mean() - gains["oracle"].mean())
-    yield events.Claimed(
-        text=f"The best DQN reaches {_SHARE_OF_ORACLE:.0%} of the oracle",
-        held=share >= _SHARE_OF_ORACLE,
-        evidence=f"{best}: {share:.1%}",
-    )
+    text = f"The best DQN reaches {_SHARE_OF_ORACLE:.0%} of the oracle"
+    yield events.Claimed(text=text, held=share >= _SHARE_OF_ORACLE, evidence=f"{best}: {share:.1%}")
     if results.settings.factorial:
-        yield from beats(dict(_effects(results.learners, gains)), lambda e: f"{math.exp(e):.3f}×")
+        yield from claims_positive(dict(main_effects(results.dqn_arms, gains)), _as_ratio)
 
 
-def _effects(arms: list[str], gains: dict[str, Array]) -> Iterator[tuple[str, Array]]:
-    """Each part's effect, averaged over the settings of the others."""
+def _as_ratio(gain: float) -> str:
+    return f"{math.exp(gain):.3f}×"
+
+
+def _refuses_wrong_programs(env: EditEnv) -> bool:
+    """Tries every edit on every exact program, and checks that the program kept is exact too."""
+    workloads, programs = np.nonzero(np.isfinite(env.seconds))
+    kept, _ = env.step(workloads, programs, np.arange(env.num_actions)[:, None])
+    return bool(np.isfinite(env.seconds[workloads, kept]).all())
+
+
+def main_effects(arms: list[str], gains: dict[str, Array]) -> Iterator[tuple[str, Array]]:
+    """Yields a claim for each part of DQN, with its effect averaged over the other parts."""
 
     def mean(part: str, *, has_it: bool = True) -> Array:
         return np.asarray(np.mean([gains[arm] for arm in arms if (part in arm) == has_it], 0))
@@ -117,77 +113,71 @@ def _effects(arms: list[str], gains: dict[str, Array]) -> Iterator[tuple[str, Ar
         yield f"{part.title()} helps", mean(part) - mean(part, has_it=False)
 
 
-def _limits(results: Results, missing: list[str]) -> Iterator[Event]:
+def _limitations(results: Results, missing: list[str]) -> Iterator[Event]:
     heldout, count = results.heldout, len(results.seeds)
-    yield limit(
-        f"Arms choose {heldout.edits} edits among {len(heldout.programs)} programs "
-        f"that were written beforehand, on {heldout.cases} held-out workloads, with {count} seeds. "
-        "Tests are Wilcoxon's, paired by seed, with Holm's correction for each rival."
+    yield limitation(
+        f"Arms choose {heldout.episode_length} edits among {len(heldout.programs)} programs that "
+        f"were written beforehand, on {heldout.num_workloads} held-out workloads, with {count} "
+        "seeds. Tests are Wilcoxon's, paired by seed, with Holm's correction for each rival."
     )
-    yield limit(
+    yield limitation(
         "Seeds vary the learner only. The times are this machine's, taken once, so an interval "
         "says nothing of other machines or workloads. A program counts as exact if it is exact "
         "on that workload's own data."
     )
-    yield limit(
+    yield limitation(
         "Speed-ups are over a start that is slow on purpose: libraries show what one call gives. "
         "Only a lead over fixed, the best sequence in training, shows that it pays to learn."
     )
-    if stats.fewest_p(count) * len(results.learners) >= stats.SIGNIFICANT:
-        yield limit(f"With {count} seeds, no test can pass.")
+    if stats.fewest_p(count) * len(results.dqn_arms) >= stats.SIGNIFICANT:
+        yield limitation(f"With {count} seeds, no test can pass.")
     if missing:
-        yield limit(f"Left out, as missing or not exact in the sandbox: {', '.join(missing)}.")
+        yield limitation(f"Left out, as missing or not exact in the sandbox: {', '.join(missing)}.")
 
 
-def _trajectories(results: Results, arms: list[str]) -> Iterator[Event]:
-    """The first seed's edits, as candidates whose score is their speed-up."""
-    world, ids = results.heldout, (f"c{number}" for number in itertools.count())
-
-    spread = np.linspace(0, world.cases - 1, min(world.cases, _WORKLOADS_DRAWN)).round().astype(int)
-    for case, arm in itertools.product(spread.tolist(), arms):
-        workload, seconds = world.workloads[case], world.seconds[case]
+def _candidates(results: Results, arms: list[str]) -> Iterator[Event]:
+    """Reports the first seed's edits as candidates, each scored by its speed-up."""
+    env, ids = results.heldout, (f"c{number}" for number in itertools.count())
+    shown = np.linspace(0, env.num_workloads - 1, min(env.num_workloads, _WORKLOADS_IN_TREE))
+    for index, arm in itertools.product(shown.round().astype(int).tolist(), arms):
+        workload, seconds = env.workloads[index], env.seconds[index]
         group, current, parents = f"{arm} on {workload.name}", 0, tuple[str, ...]()
-        for edit in [None, *results.played[arm][1][0, case].tolist()]:
-            tried = current if edit is None else int(world.moves[current, edit])
-            id, program, gain = next(ids), world.programs[tried], float(seconds[0] / seconds[tried])
-            operator = "start" if edit is None else list(EDITS)[edit]
+        for edit in [None, *results.played[arm].edits[0, index].tolist()]:
+            tried = current if edit is None else int(env.next_program[current, edit])
+            id, program, ratio = next(ids), env.programs[tried], float(seconds[0] / seconds[tried])
+            operator = "start" if edit is None else _EDIT_NAMES[edit]
             code = program.source(workload.job)
             yield events.Asked(candidate=id, operator=operator, parents=parents, group=group)
             yield events.Written(candidate=id, code=code, name=program.name)
-            if not gain:
+            if not ratio:
                 yield events.Failed(candidate=id, error="its answer is wrong")
             elif edit is None or seconds[tried] < seconds[current]:
                 digest = parsing.digest(code)
-                yield events.Scored(candidate=id, score=gain, scores=(gain,), fingerprint=digest)
+                yield events.Scored(candidate=id, score=ratio, scores=(ratio,), fingerprint=digest)
                 current, parents = tried, (id,)
             else:
-                yield events.Skipped(candidate=id, reason=f"no faster: {gain:.3g}× the start")
+                yield events.Skipped(candidate=id, reason=f"no faster: {ratio:.3g}× the start")
 
 
 def _write_tables(results: Results, folder: Path) -> None:
-    names = [*(program.name for program in results.heldout.programs), *libraries("nearest")]
-    for file, world, table in (
+    names = [*(program.name for program in results.heldout.programs), *_LIBRARIES]
+    for file, env, table in (
         ("calibration.csv", results.training, results.training.seconds),
-        ("heldout_measurements.csv", results.heldout, results.measured),
+        ("heldout_measurements.csv", results.heldout, results.heldout_seconds),
     ):
-        rows = (
+        rows = [
             (*workload, name, time < math.inf, time if time < math.inf else None)
-            for workload, times in zip(world.workloads, table.tolist(), strict=True)
+            for workload, times in zip(env.workloads, table.tolist(), strict=True)
             for name, time in zip(names, times, strict=False)
-        )
-        write_csv(folder / file, (*world.workloads[0]._fields, "program", "exact", "seconds"), rows)
-    write_csv(
-        folder / "heldout_results.csv",
-        ("arm", "seed", "workload", "speed_up", "edits"),
-        (
-            (
-                arm,
-                None if arm in ("fixed", "oracle") else results.seeds[player],
-                results.heldout.workloads[case].name,
-                math.exp(gain),
-                "; ".join(list(EDITS)[edit] for edit in edits[player, case]),
-            )
-            for arm, (gains, edits) in results.played.items()
-            for (player, case), gain in np.ndenumerate(gains)
-        ),
-    )
+        ]
+        write_csv(folder / file, (*env.workloads[0]._fields, "program", "exact", "seconds"), rows)
+    header = ("arm", "seed", "workload", "speed_up", "edits")
+    write_csv(folder / "heldout_results.csv", header, _episode_rows(results))
+
+
+def _episode_rows(results: Results) -> Iterator[tuple[object, ...]]:
+    for arm, (gains, edits) in results.played.items():
+        for (player, index), gain in np.ndenumerate(gains):
+            seed = None if arm in ("fixed", "oracle") else results.seeds[player]
+            sequence = "; ".join(_EDIT_NAMES[edit] for edit in edits[player, index])
+            yield arm, seed, results.heldout.workloads[index].name, math.exp(gain), sequence

@@ -1,4 +1,4 @@
-"""The workloads that CodeLab trains on and is judged on, and what a learner sees of them."""
+"""Defines CodeLab's training and held-out workloads, and the features that a learner sees."""
 
 import math
 import random
@@ -8,21 +8,25 @@ from rsi_engine.labs.codelab.programs import Program
 
 
 class Workload(NamedTuple):
+    """Describes one input: the job, `nearest` or `within`, and the shape and seed of its data."""
+
     job: str
     queries: int
     points: int
     dimension: int
     k: int
-    shift: float
+    shift: float  # How far the data is from the origin.
     seed: int
 
     @property
     def name(self) -> str:
-        shift = f", shifted {self.shift:g}" * bool(self.shift)
+        shift = f", shifted {self.shift:g}" if self.shift else ""
         return f"{self.job} {self.queries}×{self.points}×{self.dimension}, k {self.k}{shift}"
 
 
 class Suite(NamedTuple):
+    """Holds a set of workloads, the number of kernels on offer, and the edits in an episode."""
+
     training: list[Workload]
     heldout: list[Workload]
     kernels: int
@@ -42,7 +46,7 @@ class Suite(NamedTuple):
         if self.is_harder:
             features += [program.kernel == kernel for kernel in range(self.kernels)]
             features += [workload.job == "within", workload.shift > 0]
-            features.append(math.log2(workload.dimension) - 3)  # What decides most, so made plain.
+            features.append(math.log2(workload.dimension) - 3)  # The dimension matters most.
         return features
 
 
@@ -50,17 +54,15 @@ def _published(first_seed: int, *shapes: tuple[int, int, int, int]) -> list[Work
     return [Workload("nearest", *shape, 0.0, first_seed + n) for n, shape in enumerate(shapes)]
 
 
-def _drawn(first_seed: int, count: int) -> list[Workload]:
-    """Every dimension comes with each job, and a third of the data is far from the origin."""
+def _generate(first_seed: int, count: int) -> list[Workload]:
+    """Draws workloads that pair every dimension with each job. A third are far from the origin."""
     workloads = []
-    for n in range(count):
-        rng, dimension = random.Random(first_seed + n), (2, 3, 4, 6, 12, 24, 40, 64)[n % 8]
+    for n, seed in enumerate(range(first_seed, first_seed + count)):
+        rng, dimension = random.Random(seed), (2, 3, 4, 6, 12, 24, 40, 64)[n % 8]
         pairs, points = min(200_000, 1_500_000 // dimension), rng.randint(500, 1200)
         queries = round(pairs * rng.uniform(0.6, 1.0) / points)
-        job, shift = ("nearest", "within")[n // 8 % 2], 100.0 * (n % 3 == 2)
-        workloads.append(
-            Workload(job, queries, points, dimension, rng.randint(3, 12), shift, first_seed + n)
-        )
+        job, shift = ("nearest", "within")[n // 8 % 2], 100.0 if n % 3 == 2 else 0.0
+        workloads.append(Workload(job, queries, points, dimension, rng.randint(3, 12), shift, seed))
     return workloads
 
 
@@ -72,5 +74,5 @@ SUITES = {
         edits=5,
         is_harder=False,
     ),
-    "harder": Suite(_drawn(2000, 32), _drawn(7000, 16), kernels=4, edits=3, is_harder=True),
+    "harder": Suite(_generate(2000, 32), _generate(7000, 16), kernels=4, edits=3, is_harder=True),
 }

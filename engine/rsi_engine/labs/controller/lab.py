@@ -1,148 +1,127 @@
-"""Who should pick the operator. Every arm gets the same puzzles and the same evaluations.
+"""Compares controllers, which pick a search's operators, on the same tasks with the same budget.
 
-With `--train`, designs are fitted on the training families, and the one that does best on other
-puzzles of those families is frozen. Only then are the held-out families played.
+With `--train`, several designs of DQN are fitted on the training families, and the one that does
+best on other tasks of those families is kept. Only then are the held-out families run.
 """
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
-from rsi_engine.config.study import ControllerSettings
+from rsi_engine.config.labs import ControllerSettings
 from rsi_engine.controllers import dqn
 from rsi_engine.controllers.dqn import Weights
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
-from rsi_engine.labs.common import Quick, Span, save_report, share_of
-from rsi_engine.labs.controller import puzzles, simulation, training
-from rsi_engine.labs.controller.parallel import Bouts
+from rsi_engine.labs.controller import simulation, training
+from rsi_engine.labs.controller import synthetic_tasks as tasks
+from rsi_engine.labs.controller.parallel import SimulationStage
 from rsi_engine.labs.controller.simulation import Simulation
+from rsi_engine.labs.report_file import save_report
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.reporting import beats, concluded, limit, observed
-from rsi_engine.rl.session import Session, StageResult
-from rsi_engine.util.files import write_file
+from rsi_engine.rl.reporting import claims_positive, curve_point, limitation, result
+from rsi_engine.rl.session import Session
+from rsi_engine.rl.stage import ProgressSpan, StageResult
+from rsi_engine.storage.run_folder import write_file
 from rsi_engine.util.tables import write_csv
 
 TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 * 10**6 + 8)
-_RIVALS, _SINGLES = ("mix", "uniform", "bandit"), ("tune", "mutate")
+_BASELINES, _SINGLE_OPERATORS = ("mix", "uniform", "bandit"), ("tune", "mutate")
+_ARMS = ("dqn", *_BASELINES, *_SINGLE_OPERATORS)
 _CHART = "share of the best gain"
 
 
 def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) -> None:
-    session.tell()
+    """Compares the shipped DQN, or a newly trained one, with the other controllers."""
+    session.emit()  # This opens the run before the first slow simulation.
     if settings.train:
-        weights, validated = _train(session, settings)
+        weights, validation = _train(session, settings)
     else:
-        weights, validated = dqn.read_weights(dqn.SHIPPED_WEIGHTS), []
-    arms: dict[str, str | Weights] = {"dqn": weights, **{n: n for n in _RIVALS + _SINGLES}}
-    span = (0.4 * settings.train, 1.0)
-    best = _tournament(session, "held-out", puzzles.HELDOUT, seeds, arms.values(), span)
+        weights, validation = dqn.read_weights(dqn.SHIPPED_WEIGHTS), []
+    span = (0.4 if settings.train else 0.0, 1.0)
+    best = _compare(session, "held-out", tasks.HELDOUT, seeds, [weights, *_ARMS[1:]], span)
 
     def conclude() -> StageResult:
-        news = [*_results(list(arms), best), *validated, *_limits(seeds, weights)]
-        rows = (
-            (seed, family, arm, best[s, f, a, -1])
-            for (s, seed), (f, family), (a, arm) in itertools.product(
-                enumerate(seeds), enumerate(puzzles.HELDOUT), enumerate(arms)
-            )
-        )
+        summary = [*_results(best), *validation, *_limitations(seeds, weights)]
+        keys = itertools.product(seeds, tasks.HELDOUT, _ARMS)
+        rows = [(*key, score) for key, score in zip(keys, best[..., -1].flat, strict=True)]
         header = ("seed", "task", "arm", "best_score")
         write_csv(session.results_folder / "heldout_results.csv", header, rows)
-        save_report(session.results_folder, settings, seeds, news)
-        return StageResult(news, None)
+        save_report(session.results_folder, settings, seeds, summary)
+        return StageResult(None, summary)
 
-    session.stage("report", lambda: Quick(conclude))
+    session.run_function("report", conclude)
 
 
 def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[Event]]:
-    bouts = [
-        Simulation(name, seed, "random intervals")
-        for seed in TRAINING_SEEDS
-        for name in puzzles.TRAINING
-    ]
-    rows = session.stage(
-        "exploring",
-        lambda: Bouts(bouts, _progress("training", bouts, (0, 0.2)), training.transitions),
-    )
+    """Fits every design. Returns the one that validates best, and the results of them all."""
+    runs = [Simulation(name, seed, "stints") for seed in TRAINING_SEEDS for name in tasks.TRAINING]
+    to_rows = training.transitions
+    rows = session.run_stage("exploring", SimulationStage, "training", runs, (0, 0.2), to_rows)
 
     def fit() -> StageResult:
-        own = [r for run in settings.from_runs for r in training.transitions(training.stored(run))]
+        own = [row for run in settings.from_runs for row in to_rows(training.read_stored_run(run))]
         text = f"Fitted on {len(rows):,} choices in puzzles, and {len(own):,} in stored runs."
-        fitted = training.train(session, rows + own)
-        return StageResult([events.Noticed(text=text)], msgspec.to_builtins(fitted))
+        fitted = training.fit_designs(session, rows + own)
+        return StageResult(msgspec.to_builtins(fitted), [events.Noticed(text=text)])
 
-    designs = msgspec.convert(session.stage("fitting", lambda: Quick(fit)), list[Weights])
-    best = _tournament(
-        session, "validation", puzzles.TRAINING, VALIDATION_SEEDS, designs, (0.2, 0.4)
-    )
-    shares = _shares(best)[..., -1].mean(1).T
+    designs = msgspec.convert(session.run_function("fitting", fit), list[Weights])
+    best = _compare(session, "validation", tasks.TRAINING, VALIDATION_SEEDS, designs, (0.2, 0.4))
+    shares = _shares_of_best_gain(best)[..., -1].mean(1).T
     chosen = designs[int(shares.mean(1).argmax())]
     write_file(session.results_folder / "controller.json", msgspec.json.encode(chosen))
-    return chosen, [
-        concluded(f"design: {each.design}", "in validation", own)
-        for each, own in zip(designs, shares, strict=True)
-    ]
+    pairs = zip(designs, shares, strict=True)
+    return chosen, [result(f"design: {d.design}", "in validation", values) for d, values in pairs]
 
 
-def _tournament(
+def _compare(
     session: Session,
-    name: str,
+    stage: str,
     families: Iterable[str],
     seeds: Sequence[int],
     arms: Iterable[str | Weights],
-    span: Span,
+    span: ProgressSpan,
 ) -> Array:
-    """The best scores, as (seed, family, arm, point)."""
+    """Runs every arm on every task. Returns the best scores, shaped (seed, family, arm, point)."""
     axes = (seeds, list(families), list(arms))
-    bouts = [Simulation(family, seed, arm) for seed, family, arm in itertools.product(*axes)]
-    best = session.stage(name, lambda: Bouts(bouts, _progress(name, bouts, span)))
+    simulations = [Simulation(family, seed, arm) for seed, family, arm in itertools.product(*axes)]
+    best = session.run_stage(stage, SimulationStage, stage, simulations, span)
     return np.reshape(best, (*map(len, axes), -1))
 
 
-def _progress(name: str, bouts: Sequence[Simulation], span: Span) -> Callable[[int], list[Event]]:
-    def tell(count: int) -> list[Event]:
-        text, share = f"Played {count} of {len(bouts)} {name} searches.", count / len(bouts)
-        notice = events.Noticed(text=text, done=share_of(span, share))
-        return [notice] if count % max(len(bouts) // 20, 1) == 0 else []
-
-    return tell
-
-
-def _shares(best: Array) -> Array:
-    """Each gain over the start, as a share of the greatest that any arm made on that puzzle."""
+def _shares_of_best_gain(best: Array) -> Array:
+    """Divides each gain over the start by the largest that any arm made on the same task."""
     gains = best[..., 1:] - best[..., :1]
-    most = gains.max((2, 3), keepdims=True)
-    return np.asarray(np.divide(gains, most, out=np.ones_like(gains), where=most > 0))
+    largest = gains.max((2, 3), keepdims=True)
+    return np.asarray(np.divide(gains, largest, out=np.ones_like(gains), where=largest > 0))
 
 
-def _results(arms: list[str], best: Array) -> Iterator[Event]:
-    shares = _shares(best)
-    curves = dict(zip(arms, shares.mean(1).swapaxes(0, 1), strict=True))
-    for point in range(simulation.POINTS):
+def _results(best: Array) -> Iterator[Event]:
+    shares = _shares_of_best_gain(best)
+    curves = dict(zip(_ARMS, shares.mean(1).swapaxes(0, 1), strict=True))
+    for point, arm in itertools.product(range(simulation.POINTS), _ARMS):
         spent = simulation.EPISODES * (point + 1) / simulation.POINTS
-        for arm, curve in curves.items():
-            yield from observed(_CHART, "evaluations", arm, spent, curve[:, point], 1.0)
-    for place, arm in enumerate(arms):
-        yield concluded(arm, _CHART, curves[arm][:, -1])
-        for number, family in enumerate(puzzles.HELDOUT):
-            yield concluded(arm, f"on {family}", shares[:, number, place, -1])
-    single = max(_SINGLES, key=lambda arm: curves[arm][:, -1].mean())
-    names = {arm: arm for arm in _RIVALS} | {single: f"the best single operator, {single}"}
-    leads = {
-        f"dqn beats {n}": curves["dqn"][:, -1] - curves[arm][:, -1] for arm, n in names.items()
-    }
-    yield from beats(leads, lambda lead: f"{lead:+.3f}")
+        yield from curve_point(_CHART, "evaluations", arm, spent, curves[arm][:, point], 1.0)
+    final = {arm: curve[:, -1] for arm, curve in curves.items()}
+    for arm_index, arm in enumerate(_ARMS):
+        yield result(arm, _CHART, final[arm])
+        for family_index, family in enumerate(tasks.HELDOUT):
+            yield result(arm, f"on {family}", shares[:, family_index, arm_index, -1])
+    single = max(_SINGLE_OPERATORS, key=lambda arm: final[arm].mean())
+    names = {arm: arm for arm in _BASELINES} | {single: f"the best single operator, {single}"}
+    leads = {f"dqn beats {name}": final["dqn"] - final[arm] for arm, name in names.items()}
+    yield from claims_positive(leads, lambda lead: f"{lead:+.3f}")
 
 
-def _limits(seeds: Sequence[int], weights: Weights) -> Iterator[Event]:
-    yield limit(
-        f"Each arm ran the elite search for {simulation.EPISODES} evaluations, on {len(seeds)} puzzles "
-        f"from each of {len(puzzles.HELDOUT)} families that the DQN never saw. Its design is: "
-        f"{weights.design}. Tests are Wilcoxon's, paired by seed, with Holm's correction."
+def _limitations(seeds: Sequence[int], weights: Weights) -> Iterator[Event]:
+    yield limitation(
+        f"Each arm ran the elite search for {simulation.EPISODES} evaluations, on {len(seeds)} "
+        f"puzzles from each of {len(tasks.HELDOUT)} families that the DQN never saw. Its design "
+        f"is: {weights.design}. Tests are Wilcoxon's, paired by seed, with Holm's correction."
     )
-    yield limit(
+    yield limitation(
         "The puzzles are small and free of noise, and only the free operators took part. This "
         "shows nothing about a model's operators, Gymnasium tasks or long runs. splice is no arm, "
         "since alone it has nothing to work on."

@@ -1,4 +1,4 @@
-"""Plays many searches, on every core, as a stage that can be stopped and resumed."""
+"""Runs many simulated searches on every core, as a stage that can be stopped and resumed."""
 
 import multiprocessing
 from collections.abc import Callable, Iterator, Sequence
@@ -6,44 +6,47 @@ from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
-from rsi_engine.core.events import Event
+from rsi_engine.core import events
 from rsi_engine.labs.controller import simulation
-from rsi_engine.rl.session import Saved, StageResult
-from rsi_engine.util.machine import cores
+from rsi_engine.rl.stage import ProgressSpan, Stage, StageResult, StateDict
+from rsi_engine.runner.planning import cores
 
 
-class Bouts:
-    """Its result is each bout's best scores, or else whatever `keep` makes of it."""
+class SimulationStage(Stage):
+    """Returns each simulation's best scores, or else the rows that `to_rows` makes of them all.
+
+    Those rows are not saved along the way, so with `to_rows` a resume starts the stage again.
+    """
 
     def __init__(
         self,
-        bouts: Sequence[simulation.Simulation],
-        tell: Callable[[int], list[Event]],
-        keep: Callable[[simulation.SimulationResult], list[list[float]]] | None = None,
+        label: str,
+        simulations: Sequence[simulation.Simulation],
+        span: ProgressSpan,
+        to_rows: Callable[[simulation.SimulationResult], list[list[float]]] | None = None,
     ) -> None:
-        """`tell` gets the number that are done. What `keep` makes is not saved along the way."""
-        self._bouts, self._tell, self._keep = bouts, tell, keep
-        self._best = np.full((len(bouts), 1 + simulation.POINTS), np.nan)
-        self._kept: list[list[float]] = []
+        self._label, self._simulations, self._span = label, simulations, span
+        self._to_rows, self._rows = to_rows, list[list[float]]()
+        self._best = np.full((len(simulations), 1 + simulation.POINTS), np.nan)
 
-    def saved(self) -> Saved:
-        return {} if self._keep else {"best": self._best}
+    def state_dict(self) -> StateDict:
+        return {} if self._to_rows else {"best": self._best}
 
-    def restore(self) -> None: ...
-
-    def run(self) -> Iterator[list[Event]]:
-        done, context = (
-            int(np.isfinite(self._best[:, 0]).sum()),
-            multiprocessing.get_context("spawn"),
-        )
+    def run(self) -> Iterator[list[events.Event]]:
+        start, total = int(np.isfinite(self._best[:, 0]).sum()), len(self._simulations)
+        context = multiprocessing.get_context("spawn")
         pool = ProcessPoolExecutor(cores(), context, initializer=simulation.end_with_parent)
         try:
-            for number, played in enumerate(pool.map(simulation.play, self._bouts[done:]), done):
-                self._best[number] = played.best
-                self._kept += self._keep(played) if self._keep else []
-                yield self._tell(number + 1)
+            results = pool.map(simulation.play, self._simulations[start:])
+            for count, result in enumerate(results, start + 1):
+                self._best[count - 1] = result.best
+                self._rows += self._to_rows(result) if self._to_rows else []
+                text = f"Played {count} of {total} {self._label} searches."
+                done = float(np.interp(count, (0, total), self._span))
+                is_reported = count % max(total // 20, 1) == 0
+                yield [events.Noticed(text=text, done=done)] if is_reported else []
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def outcome(self) -> StageResult:
-        return StageResult([], self._kept if self._keep else self._best.tolist())
+    def result(self) -> StageResult:
+        return StageResult(self._rows if self._to_rows else self._best.tolist())

@@ -1,8 +1,8 @@
-"""From the stints of many searches to one set of weights for each design of state and reward."""
+"""Fits the DQN controller to recorded searches, once for each design of reward and features."""
 
 import asyncio
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from rsi_engine.controllers.features import FEATURES, HISTORY_FEATURES, FeatureT
 from rsi_engine.labs.controller.simulation import SimulationResult
 from rsi_engine.operators.registry import FREE_OPERATORS, OPERATORS
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.offline_dqn import Lesson, fit
+from rsi_engine.rl.offline_dqn import Objective, fit
 from rsi_engine.rl.session import Session
 from rsi_engine.storage.reader import open_reader
 from rsi_engine.storage.run_folder import RunFolder
@@ -23,58 +23,55 @@ _REWARDS: dict[str, Callable[[Array], Array]] = {
     "root of gain": np.sqrt,
     "any gain": lambda gains: (gains > 0) / 2,
 }
-_STATES = {"all": FEATURES, "no history": [n for n in FEATURES if n not in HISTORY_FEATURES]}
-_DESIGNS = [
+_MASKS = {"all": np.ones(len(FEATURES)), "no history": ~np.isin(FEATURES, list(HISTORY_FEATURES))}
+_DESIGNS = [  # Each is a reward, a feature mask and a discount.
     *((reward, "all", 0.7) for reward in _REWARDS),
     ("root of gain", "all", 0.0),
     ("root of gain", "no history", 0.7),
 ]
-_MOST_CHOICES = len(OPERATORS)
+_MAX_CHOICES = len(FREE_OPERATORS + MODEL_OPERATORS)
 
 
-def transitions(played: SimulationResult) -> list[list[float]]:
-    """Rows of: the gain, whether the run went on, the choice's features, and the next choices'."""
-    rows, after = [], [*(stint.features for stint in played.intervals[1:]), played.last_features]
-    names = sorted({*FREE_OPERATORS, *played.last_features} - {""})
-    for stint, following in zip(played.intervals, after, strict=False):
-        padded = itertools.islice(itertools.cycle(names), _MOST_CHOICES)
-        offered = [value for name in padded for value in following.get(name, following[""])]
-        for name, gain in stint.gains.items():
-            taken = stint.features.get(name, stint.features[""])
-            rows.append([gain, float(following is not played.last_features), *taken, *offered])
+def transitions(search: SimulationResult) -> list[list[float]]:
+    """Returns a row for each choice: its gain, not_done, its features, and the next choices'."""
+    rows, intervals, last_obs = [], search.stints, search.last_seen
+    next_observations = [*(interval.seen for interval in intervals[1:]), last_obs]
+    operators = sorted({*FREE_OPERATORS, *last_obs} - {""})  # "" is an operator with no history.
+    padded = list(itertools.islice(itertools.cycle(operators), _MAX_CHOICES))
+    for interval, next_obs in zip(intervals, next_observations, strict=False):
+        offered = [value for name in padded for value in next_obs.get(name, next_obs[""])]
+        for name, gain in interval.gains.items():
+            taken = interval.seen.get(name, interval.seen[""])
+            rows.append([gain, float(next_obs is not last_obs), *taken, *offered])
     return rows
 
 
-def stored(path: str) -> SimulationResult:
-    experience = FeatureTracker(keeps_intervals=True)
+def read_stored_run(path: str) -> SimulationResult:
+    """Rebuilds a stored run's decision intervals from its events."""
+    experience = Experience(keeps_stints=True)
 
-    async def replay() -> None:
+    async def read() -> None:
         async with open_reader(RunFolder(Path(path))) as reader:
             await reader.catch_up(experience.tell)
 
-    asyncio.run(replay())
-    return SimulationResult([], list(experience.intervals), experience.features)
+    asyncio.run(read())
+    return SimulationResult([], list(experience.stints), experience.seen)
 
 
-def train(session: Session, rows: Iterable[list[float]]) -> list[Weights]:
-    table = np.array(list(rows))
-    gains, goes_on, taken, offered = np.split(table, [1, 2, 2 + len(FEATURES)], 1)
-    lessons = [
-        Lesson(
-            _REWARDS[reward](gains[:, 0]), gamma * goes_on[:, 0], np.isin(FEATURES, _STATES[state])
-        )
-        for reward, state, gamma in _DESIGNS
+def fit_designs(session: Session, rows: list[list[float]]) -> list[Weights]:
+    """Returns the weights of each design, fitted to rows that `transitions` made."""
+    gains, not_done, taken, offered = np.split(np.array(rows), [1, 2, 2 + len(FEATURES)], 1)
+    objectives = [
+        Objective(_REWARDS[reward](gains[:, 0]), gamma * not_done[:, 0], _MASKS[mask])
+        for reward, mask, gamma in _DESIGNS
     ]
-    fitted = fit(taken, offered.reshape(len(table), _MOST_CHOICES, -1), lessons, session.device)
+    fitted = fit(taken, offered.reshape(len(rows), _MAX_CHOICES, -1), objectives, session.device)
+    names = [f"{reward}, {mask}, γ {gamma:g}" for reward, mask, gamma in _DESIGNS]
     return [
-        Weights(
-            f"{reward}, {state}, γ {gamma:g}",
-            FEATURES,
-            [(_short(matrix), _short(biases)) for matrix, biases in layers],
-        )
-        for (reward, state, gamma), layers in zip(_DESIGNS, fitted, strict=True)
+        Weights(name, FEATURES, [(_rounded(matrix), _rounded(biases)) for matrix, biases in layers])
+        for name, layers in zip(names, fitted, strict=True)
     ]
 
 
-def _short(array: Array) -> Any:
+def _rounded(array: Array) -> Any:
     return array.astype(float).round(4).tolist()

@@ -1,0 +1,56 @@
+"""Lists the experiments that `rsi-tui lab` can run, and defines their settings."""
+
+from typing import Annotated, Literal, NamedTuple
+
+from msgspec import Struct
+
+from rsi_engine.config.options import About
+
+_Suite = Literal["published", "harder"]
+
+
+class CodeLabSettings(Struct, frozen=True, kw_only=True):
+    """Holds the options of `lab codelab`."""
+
+    suite: Annotated[_Suite, About("In the harder one, the best edits vary.")] = "published"
+    published: Annotated[
+        bool, About("The published protocol: 6 seeds, 75 episodes, 3 timings, clipped rewards.")
+    ] = False
+    factorial: Annotated[bool, About("Every mix of target, Double and dueling: 12 arms.")] = False
+    sandbox: Annotated[Literal["auto", "docker", "local"], About("Where programs run.")] = "auto"
+
+
+class ControllerSettings(Struct, frozen=True, kw_only=True):
+    """Holds the options of `lab controller`."""
+
+    train: Annotated[bool, About("Train new weights, and judge those.")] = False
+    from_runs: Annotated[
+        tuple[str, ...], About("Train on this stored run too.", "RUN", None, True, "from-run")
+    ] = ()
+
+
+class Lab(NamedTuple):
+    """Describes one lab to the command line and the planner."""
+
+    description: str
+    default_seed_count: int
+    settings: type[Struct] | None = None
+
+
+LABS = {
+    "codelab": Lab(
+        "A DQN picks the edits that speed up a nearest-neighbour search.", 32, CodeLabSettings
+    ),
+    "controller": Lab(
+        "Who should pick the operator: a DQN, a bandit or a fixed mix.", 20, ControllerSettings
+    ),
+    "bandit": Lab("Four ways to explore ten arms.", 200),
+    "gridworld": Lab("Value iteration and Q-learning beside a row of pits.", 20),
+    "dqn": Lab("What replay and a target network each add.", 16),
+    "reinforce": Lab("What a baseline and the batch size change.", 8),
+    "ppo": Lab("When the clip matters.", 3),
+}
+
+
+def settings_by_lab() -> dict[str, type[Struct]]:
+    return {name: lab.settings for name, lab in LABS.items() if lab.settings}

@@ -1,0 +1,50 @@
+"""Defines a stage: one part of a training run or a lab, which can be stopped and resumed."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from rsi_engine.core.events import Event
+from rsi_engine.rl.envs import Array
+
+StateDict = Mapping[str, Array | Tensor]
+"""Live arrays by checkpoint key. A resume fills them in place, so it works on any device."""
+ProgressSpan = tuple[float, float]
+"""The shares of the whole study that are done when a stage begins and when it ends."""
+
+
+class StageResult(NamedTuple):
+    """Holds what a finished stage returns, and the last events that it emits."""
+
+    value: Any  # A checkpoint stores it, so it is made of numbers, tensors, lists and dicts.
+    events: Sequence[Event] = ()
+
+
+class Stage:
+    """Defines what a session needs of a stage. One that saves nothing is repeated on a resume."""
+
+    def state_dict(self) -> StateDict:
+        """Returns the arrays that hold all of the stage's progress."""
+        return {}
+
+    def restore(self) -> None:
+        """Rebuilds whatever depends on those arrays, once a resume has filled them."""
+
+    def run(self) -> Iterator[list[Event]]:
+        """Does the remaining work, and yields new events wherever a checkpoint may be taken."""
+        yield []
+
+    def result(self) -> StageResult:
+        """Returns the result, once `run` has ended."""
+        raise NotImplementedError
+
+
+class FunctionStage(Stage):
+    """Makes a stage of one function call, for work that is too short to need saving."""
+
+    def __init__(self, function: Callable[[], StageResult]) -> None:
+        self._function = function
+
+    def result(self) -> StageResult:
+        return self._function()

@@ -1,0 +1,131 @@
+"""Tests `rsi-tui lab` and the five classic labs: their figures, claims and error messages."""
+
+import io
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+import torch
+
+from rsi_engine.labs import cartpole, gridworld, policy_gradient_arms, ppo, reinforce
+from rsi_engine.rl.session import Session
+from rsi_engine.runner.study_run import plan_lab
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError
+from rsi_tui.app import RsiApp
+from support.cli import rsi, show
+from support.screen import shown
+
+T_975_ONE_DEGREE = 12.7062
+
+
+def first_result_by_arm(run):
+    first = {}
+    for result in run["results"]:
+        first.setdefault(result["arm"], result)
+    return first
+
+
+def test_a_missing_gpu_is_refused_and_leaves_no_run():
+    no_gpu = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    assert "no such GPU" in rsi("lab", "dqn", "--device", "cuda", code=2, env=no_gpu).stderr
+    assert not list(Path().glob("runs/*"))
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "words"),
+    [
+        ("bandits", {}, "Did you mean bandit?"),
+        ("bandit", {"factorial": True}, "--factorial is a setting of lab codelab only"),
+        ("controller", {"from_run": ["nowhere"]}, "There is no run 'nowhere'"),
+    ],
+)
+async def test_a_labs_bad_setting_is_named(name, options, words):
+    with pytest.raises(UsageError, match=re.escape(words)):
+        await plan_lab(name, options)
+
+
+async def test_the_bandit_lab_gives_the_published_regrets_and_shows_them():
+    rsi("lab", "bandit", "--out", "run")
+    regrets = {
+        arm: round(result["mean"], 2) for arm, result in first_result_by_arm(show("run")).items()
+    }
+    assert regrets == {
+        "greedy": 520.92,
+        "epsilon-greedy": 224.74,
+        "ucb": 152.03,
+        "optimistic": 137.07,
+    }
+    app = RsiApp(RunFolder(Path("run").absolute()))
+    async with app.run_test(size=(160, 48)) as pilot:
+        for words in ("regret by pulls", "152.03", "✓ held"):
+            await shown(app, words)
+        await pilot.press("x")
+        await shown(app, "optimum 1, random 0.1")
+
+
+def test_the_gridworld_route_switches_with_the_discount_and_the_step_cost():
+    best, myopic, steep = (
+        gridworld.score(gridworld.value_iteration(*given))
+        for given in ((0.99, -0.01), (0.8, -0.01), (0.99, -0.04))
+    )
+    assert (
+        best["shortcut share"] < 0.1
+        and min(myopic["shortcut share"], steep["shortcut share"]) > 0.9
+    )
+    # The published figures are means of 400 episodes.
+    assert (myopic["goal rate"], best["goal rate"]) == pytest.approx((0.7925, 0.89), abs=0.04)
+    assert (best["return"], steep["return"]) == pytest.approx((0.6568, 0.5497), abs=0.06)
+
+
+@pytest.mark.parametrize(
+    ("name", "arms"),
+    [
+        ("gridworld", {"value-iteration", "q-learning", "q-learning-true-cost"}),
+        ("dqn", {"both", "replay", "target", "neither"}),
+    ],
+)
+def test_a_lab_reports_each_arm_beside_what_was_published(name, arms):
+    assert "Published" in rsi("lab", name, "--seeds", "0-1", "--out", "run").stdout
+    run = show("run")
+    assert arms <= set(first_result_by_arm(run)) and run["claims"]
+    pairs = [each for each in run["results"] if each["n"] == 2]
+    assert any(len(set(each["values"])) == 2 for each in pairs), "the seeds differ"
+    for each in pairs:
+        first, second = each["values"]
+        mean, margin = (first + second) / 2, T_975_ONE_DEGREE * abs(first - second) / 2
+        expected = pytest.approx([mean - margin, mean, mean + margin], rel=1e-3, abs=1e-3)
+        assert [each["low"], each["mean"], each["high"]] == expected
+
+
+def emitted_by(lab, folder):
+    out = io.BytesIO()
+    lab.run(Session(out, None, folder, None, torch.device("cpu")), [0, 1])
+    return [event for line in out.getvalue().splitlines() for event in json.loads(line)]
+
+
+@pytest.mark.parametrize(
+    ("lab", "claim"),
+    [
+        (ppo, "With one update, the clip changes nothing"),
+        (reinforce, "The baseline cuts the gradient's norm (in logs)"),
+    ],
+    ids=["ppo", "reinforce"],
+)
+def test_the_policy_gradient_labs_report_every_arm(lab, claim, monkeypatch, tmp_path):
+    monkeypatch.setattr(policy_gradient_arms, "EPISODES", 48)
+    emitted = emitted_by(lab, tmp_path)
+    assert {e["arm"] for e in emitted if e["type"] == "concluded"} == set(lab._ARMS)
+    assert [e["held"] for e in emitted if e.get("text") == claim] == [True]
+
+
+@pytest.mark.parametrize(("margin", "held"), [(-0.01, True), (0.01, False)])
+def test_worse_than_random_is_judged_by_the_measured_score(margin, held, monkeypatch, tmp_path):
+    assert 21 < cartpole.random_score() < 24
+    values = [cartpole.random_score() + margin, 200.0]
+    metrics = dict.fromkeys([cartpole.SCORE, policy_gradient_arms.TO_TARGET], values)
+    monkeypatch.setattr(ppo, "run_arms", lambda *_: dict.fromkeys(ppo._ARMS, metrics))
+    [claim] = (e for e in emitted_by(ppo, tmp_path) if "worse than random" in e.get("text", ""))
+    assert claim["held"] is held
