@@ -5,17 +5,21 @@ from typing import Any
 
 import click
 
+from rsi_engine.config.labs import LABS, settings_by_lab
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.config.study import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
+from rsi_engine.config.study import Study
+from rsi_engine.config.training import ALGORITHMS, AlgorithmChoice
 from rsi_engine.runner import study_planning
 from rsi_tui.cli import flags
 from rsi_tui.cli.running import begin
 
-_LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in LABS.items())
+_LAB_LIST = "\b\nLabs:\n" + "\n".join(
+    f"  {name:<12}{lab.description}" for name, lab in LABS.items()
+)
 
 
-@flags.section("Learners", [*options_of(Training), *options_of(Study)])
+@flags.section("Learners", [*options_of(AlgorithmChoice), *options_of(Study)])
 @flags.section(
     "Environment",
     [o for o in options_of(Evaluation) if o.key in study_planning.TRAINING_EVALUATION],
@@ -32,7 +36,7 @@ async def train(env: str, out: Path | None, as_json: bool, **options: Any) -> in
 
 
 @flags.section("Learners", options_of(Study))
-@flags.section("Each lab's own settings", flags.merged(LAB_SETTINGS))
+@flags.section("Each lab's own settings", flags.merged(settings_by_lab()))
 @click.command(cls=flags.Sectioned, epilog=_LAB_LIST)
 @click.argument(
     "name", shell_complete=lambda _c, _p, typed: [n for n in LABS if n.startswith(typed)]

@@ -14,9 +14,11 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Label, Select, Static, Tab, Tabs
 
+from rsi_engine.config.labs import LABS
 from rsi_engine.config.options import Option, options_of
 from rsi_engine.config.spec import Budget, Models, Spec
-from rsi_engine.config.study import LABS, DqnSettings, Study, Training
+from rsi_engine.config.study import Study
+from rsi_engine.config.training import AlgorithmChoice, DQNSettings
 from rsi_engine.core import events
 from rsi_engine.core.state import RunState
 from rsi_engine.runner import doctor, launch
@@ -41,7 +43,7 @@ class _Kind(NamedTuple):
 
 
 def _options(keys: str) -> list[Option]:
-    owners = (Methods, Spec, Budget, Models, Training, Study, DqnSettings)
+    owners = (Methods, Spec, Budget, Models, AlgorithmChoice, Study, DQNSettings)
     every = {option.key: option for owner in owners for option in options_of(owner)}
     return [every[key] for key in keys.split()]
 
@@ -54,7 +56,13 @@ _KINDS = {
     "train": _Kind(
         "Train", "Environment", "CartPole-v1", _TASKS, _options("algo steps seeds device")
     ),
-    "lab": _Kind("Lab", "Lab", "codelab", LABS, _options("seeds device")),
+    "lab": _Kind(
+        "Lab",
+        "Lab",
+        "codelab",
+        {n: lab.description for n, lab in LABS.items()},
+        _options("seeds device"),
+    ),
 }
 _FIRST_VALUES = {"minutes": "2"}
 

@@ -11,9 +11,9 @@ import msgspec
 
 import rsi_engine
 import rsi_sandbox
+from rsi_engine.config.labs import LABS
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.config.study import LABS
 from rsi_engine.core import events
 from rsi_engine.operators.registry import OPERATORS
 from rsi_engine.runner.options import Methods

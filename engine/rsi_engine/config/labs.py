@@ -5,6 +5,7 @@ from typing import Annotated, Literal, NamedTuple
 from msgspec import Struct
 
 from rsi_engine.config.options import About
+from rsi_engine.config.spec import SANDBOXES
 
 _Suite = Literal["published", "harder"]
 
@@ -17,7 +18,7 @@ class CodeLabSettings(Struct, frozen=True, kw_only=True):
         bool, About("The published protocol: 6 seeds, 75 episodes, 3 timings, clipped rewards.")
     ] = False
     factorial: Annotated[bool, About("Every mix of target, Double and dueling: 12 arms.")] = False
-    sandbox: Annotated[Literal["auto", "docker", "local"], About("Where programs run.")] = "auto"
+    sandbox: Annotated[str, About("Where programs run.", choices=SANDBOXES)] = "auto"
 
 
 class ControllerSettings(Struct, frozen=True, kw_only=True):

@@ -26,7 +26,6 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Seeds = tuple[int, ...]
 SANDBOXES = ("auto", *BACKENDS)
-SandboxName = Annotated[str, About("Where candidates run; auto prefers Docker.", choices=SANDBOXES)]
 
 
 def parse_amount(text: str, what: str) -> float:
@@ -115,7 +114,9 @@ class Evaluation(Struct, frozen=True, kw_only=True):
     metric: Annotated[
         str | None, About("Score by this metric of another tool's evaluator.", "NAME")
     ] = None
-    sandbox: SandboxName = "auto"
+    sandbox: Annotated[
+        str, About("Where candidates run; auto prefers Docker.", choices=SANDBOXES)
+    ] = "auto"
     image: Annotated[str | None, About("Use this Docker image as it is.", "NAME")] = None
     base_image: Annotated[
         str | None, About("Build the image with scientific libraries, on this base.", "NAME")

@@ -7,7 +7,7 @@ from msgspec import Struct, json
 
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.files import write_file
 
 
 def save_report(folder: Path, settings: Struct, seeds: Sequence[int], emitted: list[Event]) -> None:

@@ -6,10 +6,12 @@ from typing import Any
 
 import msgspec
 
+from rsi_engine.config.labs import LABS, settings_by_lab
 from rsi_engine.config.options import convert_known, given_only, misplaced
 from rsi_engine.config.spec import Spec
-from rsi_engine.config.study import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
+from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
+from rsi_engine.config.training import ALGORITHMS, AlgorithmChoice
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.runner.planning import Plan, make_plan
 from rsi_engine.storage.reader import read_state
@@ -18,15 +20,13 @@ from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import UsageError, suggest
 
 TRAINING_EVALUATION = ("heldout_seeds", "max_steps", "env_arg")
-_DEFAULT_SEEDS = {"bandit": 200, "gridworld": 20, "dqn": 16, "reinforce": 8, "ppo": 3}
-_DEFAULT_SEEDS |= {"codelab": 32, "controller": 20}
 _PUBLISHED_SEEDS = 6
 _LEARNERS, _MAX_LEARNERS = 8, 1000
 
 
 def plan_training(typed_env: str, options: Mapping[str, Any]) -> Plan:
     given = given_only(options)
-    algorithm = Training(**convert_known(Training, given)).algo
+    algorithm = AlgorithmChoice(**convert_known(AlgorithmChoice, given)).algo
     settings = ALGORITHMS[algorithm](**convert_known(ALGORITHMS[algorithm], given))
     study = _study("train", algorithm, _LEARNERS, given, msgspec.to_builtins(settings))
     plan = make_plan(typed_env, {key: given.pop(key, None) for key in TRAINING_EVALUATION})
@@ -43,14 +43,14 @@ async def plan_lab(name: str, options: Mapping[str, Any]) -> Plan:
     if name not in LABS:
         raise UsageError(f"There is no lab {name!r}. {suggest(name, LABS)}")
     given, settings = given_only(options), {}
-    if kind := LAB_SETTINGS.get(name):
+    if kind := LABS[name].settings:
         settings = msgspec.to_builtins(kind(**convert_known(kind, given)))
     if typed := settings.get("from_runs"):
         settings |= {"train": True, "from_runs": [str(await _search_run(run)) for run in typed]}
-    count = _PUBLISHED_SEEDS if settings.get("published") else _DEFAULT_SEEDS[name]
+    count = _PUBLISHED_SEEDS if settings.get("published") else LABS[name].default_seed_count
     study = _study("lab", name, count, given, settings)
     for key in given:
-        raise misplaced(key, LAB_SETTINGS, "lab")
+        raise misplaced(key, settings_by_lab(), "lab")
     return Plan(Spec(), TaskSpec(name=f"lab {name}", kind="function"), study=study)
 
 

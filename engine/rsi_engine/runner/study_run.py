@@ -10,10 +10,8 @@ import os
 import sys
 
 import msgspec
-from msgspec import Struct
 
-from rsi_engine.config.spec import Evaluation
-from rsi_engine.config.study import Study
+from rsi_engine.config.study import StudyJob
 from rsi_engine.core import events
 from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
@@ -29,13 +27,6 @@ _POLL_SECONDS = 0.1
 _decode = msgspec.json.Decoder(list[Event]).decode
 
 
-class Job(Struct):
-    study: Study
-    env_id: str
-    evaluation: Evaluation
-    checkpoint: str | None
-
-
 class StudyRun:
     """Is the kind of run that `train` and `lab` start. `SearchRun` has the same two methods."""
 
@@ -48,10 +39,11 @@ class StudyRun:
         evaluation = msgspec.structs.replace(
             settings, env_args=state.task.env_args | settings.env_args
         )
-        job = Job(study, state.task.env_id, evaluation, state.checkpoint)
+        job = StudyJob(study, state.task.env_id, evaluation, state.checkpoint)
+        package = {"train": "rsi_engine.rl", "lab": "rsi_engine.labs"}[study.kind]
         # A new interpreter, and never a fork: CUDA does not survive one.
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "rsi_engine.rl", msgspec.json.encode(job)),
+            *(sys.executable, "-P", "-m", package, msgspec.json.encode(job)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=writer.folder.path,

@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 import torch
 
-from rsi_engine.config.study import ControllerSettings
+from rsi_engine.config.labs import ControllerSettings
 from rsi_engine.controllers import dqn
 from rsi_engine.controllers.features import FEATURES, FeatureTracker
 from rsi_engine.core import events
-from rsi_engine.labs.controller import lab, puzzles, simulation
+from rsi_engine.labs.controller import lab, simulation, synthetic_tasks
 from rsi_engine.rl import offline_dqn
 from rsi_engine.rl.session import Session
 from rsi_engine.runner.planning import make_plan
@@ -118,13 +118,15 @@ def test_fitting_values_a_choice_for_what_it_leads_to():
     """A pays 0.2 and ends it. B pays nothing, and then C, which pays 1, is on offer beside A."""
     a, b, c = np.eye(3)
     taken, offered = np.array([a, b, c]), np.array([[a, a], [a, c], [a, a]])
-    lessons = [offline_dqn.Lesson([0.2, 0, 1], [0, gamma, 0], np.ones(3)) for gamma in (0.9, 0.0)]
-    fitted = offline_dqn.fit(taken, offered, lessons, torch.device("cpu"))
+    objectives = [
+        offline_dqn.Objective([0.2, 0, 1], [0, gamma, 0], np.ones(3)) for gamma in (0.9, 0.0)
+    ]
+    fitted = offline_dqn.fit(taken, offered, objectives, torch.device("cpu"))
     assert dqn.q_values(fitted[0], taken) == pytest.approx([0.2, 0.9, 1], abs=0.03)
     assert dqn.q_values(fitted[1], taken) == pytest.approx([0.2, 0.0, 1], abs=0.03)
 
 
-@pytest.mark.parametrize("family", puzzles.TRAINING | puzzles.HELDOUT)
+@pytest.mark.parametrize("family", synthetic_tasks.TRAINING | synthetic_tasks.HELDOUT)
 def test_each_puzzle_can_be_improved_and_a_simulation_repeats(family):
     first, again = (simulation.play(simulation.Simulation(family, 1, "mix"), 120) for _ in range(2))
     assert first.best == again.best and first.best[-1] > first.best[0]
@@ -137,8 +139,8 @@ async def test_the_lab_trains_on_stored_runs_and_its_weights_drive_a_run(
     await run(hill, "stored", proposals=20, concurrency=1)
     monkeypatch.setattr(lab, "TRAINING_SEEDS", [100])
     monkeypatch.setattr(lab, "VALIDATION_SEEDS", [200])
-    monkeypatch.setattr(puzzles, "TRAINING", {"bowl": puzzles.bowl})
-    monkeypatch.setattr(puzzles, "HELDOUT", {"spread": puzzles.spread})
+    monkeypatch.setattr(synthetic_tasks, "TRAINING", {"bowl": synthetic_tasks.bowl})
+    monkeypatch.setattr(synthetic_tasks, "HELDOUT", {"spread": synthetic_tasks.spread})
     monkeypatch.setattr(offline_dqn, "_UPDATES", 50)
     session = Session(
         out := io.BytesIO(), None, tmp_path / "checkpoints", None, torch.device("cpu")

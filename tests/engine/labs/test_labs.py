@@ -11,7 +11,7 @@ import torch
 
 from rsi_engine.labs import cartpole, gridworld, policy_gradient_arms, ppo, reinforce
 from rsi_engine.rl.session import Session
-from rsi_engine.runner.study_run import plan_lab
+from rsi_engine.runner.study_planning import plan_lab
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
 from rsi_tui.app import RsiApp

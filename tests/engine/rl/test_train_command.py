@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from rsi_engine.runner.study_run import plan_training
+from rsi_engine.runner.study_planning import plan_training
 from rsi_engine.storage.reader import read_state
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError

@@ -4,7 +4,7 @@ import asyncio
 import json
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from rsi_engine.core import events
 from rsi_engine.evaluation.sandbox import open_sandbox
 from rsi_engine.labs.codelab.suites import Workload
 from rsi_engine.rl.stage import ProgressSpan, Stage, StageResult, StateDict
-from rsi_engine.tasks.base import SHIPPED, TaskSpec
+from rsi_engine.tasks.base import SHIPPED
 from rsi_engine.util.errors import RunError
 
 _TIMEOUT = 300.0
@@ -23,7 +23,7 @@ _TIMEOUT = 300.0
 class TimingMethod(NamedTuple):
     """Says where programs run, how often each is timed, and whether their turns are shuffled."""
 
-    sandbox: Literal["auto", "docker", "local"]
+    sandbox: str
     repeats: int
     interleaved: bool
 

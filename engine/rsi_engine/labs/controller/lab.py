@@ -24,7 +24,7 @@ from rsi_engine.rl.envs import Array
 from rsi_engine.rl.reporting import claims_positive, curve_point, limitation, result
 from rsi_engine.rl.session import Session
 from rsi_engine.rl.stage import ProgressSpan, StageResult
-from rsi_engine.storage.run_folder import write_file
+from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 
 TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 * 10**6 + 8)
@@ -57,7 +57,11 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
 
 def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[Event]]:
     """Fits every design. Returns the one that validates best, and the results of them all."""
-    runs = [Simulation(name, seed, "stints") for seed in TRAINING_SEEDS for name in tasks.TRAINING]
+    runs = [
+        Simulation(name, seed, "random intervals")
+        for seed in TRAINING_SEEDS
+        for name in tasks.TRAINING
+    ]
     to_rows = training.transitions
     rows = session.run_stage("exploring", SimulationStage, "training", runs, (0, 0.2), to_rows)
 

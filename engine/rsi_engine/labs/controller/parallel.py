@@ -9,7 +9,7 @@ import numpy as np
 from rsi_engine.core import events
 from rsi_engine.labs.controller import simulation
 from rsi_engine.rl.stage import ProgressSpan, Stage, StageResult, StateDict
-from rsi_engine.runner.planning import cores
+from rsi_engine.util.machine import cores
 
 
 class SimulationStage(Stage):

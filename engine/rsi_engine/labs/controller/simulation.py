@@ -20,7 +20,7 @@ from rsi_engine.core import events
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.evolution.loop import Loop
 from rsi_engine.evolution.strategy import Strategy
-from rsi_engine.labs.controller import puzzles
+from rsi_engine.labs.controller import synthetic_tasks
 from rsi_engine.operators.registry import FREE_OPERATORS
 from rsi_engine.storage.writer import InMemoryEventLog
 from rsi_sandbox.protocol import Environment, Failure, Outcome
@@ -79,21 +79,23 @@ def end_with_parent() -> None:
 
 
 def play(simulation: Simulation, episodes: int = EPISODES) -> SimulationResult:
-    puzzle, arm = puzzles.draw(simulation.family, simulation.seed), simulation.arm
+    synthetic, arm = synthetic_tasks.generate(simulation.family, simulation.seed), simulation.arm
     spec = Spec(
         seed=simulation.seed,
         operators={name: 1.0 for name in FREE_OPERATORS if arm in (name, "uniform")},
         budget=Budget(episodes=episodes, proposals=2 * episodes),  # Duplicates cost no episodes.
         evaluation=Evaluation(seeds=(0,)),
     )
-    task = TaskSpec(name=simulation.family, kind="function", program=puzzle.program)
+    task = TaskSpec(name=simulation.family, kind="function", program=synthetic.program)
     started = events.Started(id=simulation.family, spec=spec, task=task)
     state, tracker = SearchState(started), FeatureTracker(keeps_intervals=True)
     controller: Controller = BanditController() if arm == "bandit" else MixController()
     if isinstance(arm, Weights) or arm == "random intervals":
         controller = DQNController(arm if isinstance(arm, Weights) else None, tracker)
     strategy = Strategy(started, controller)
-    loop = Loop(InMemoryEventLog(state, strategy.tell), strategy, _InProcessSandbox(puzzle.score))
+    loop = Loop(
+        InMemoryEventLog(state, strategy.tell), strategy, _InProcessSandbox(synthetic.score)
+    )
     with asyncio.Runner() as runner:
         runner.run(loop.pipeline.score_start(Environment()))
         runner.run(loop.run())

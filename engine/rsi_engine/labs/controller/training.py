@@ -29,33 +29,33 @@ _DESIGNS = [  # Each is a reward, a feature mask and a discount.
     ("root of gain", "all", 0.0),
     ("root of gain", "no history", 0.7),
 ]
-_MAX_CHOICES = len(FREE_OPERATORS + MODEL_OPERATORS)
+_MAX_CHOICES = len(OPERATORS)
 
 
 def transitions(search: SimulationResult) -> list[list[float]]:
     """Returns a row for each choice: its gain, not_done, its features, and the next choices'."""
-    rows, intervals, last_obs = [], search.stints, search.last_seen
-    next_observations = [*(interval.seen for interval in intervals[1:]), last_obs]
+    rows, intervals, last_obs = [], search.intervals, search.last_features
+    next_observations = [*(interval.features for interval in intervals[1:]), last_obs]
     operators = sorted({*FREE_OPERATORS, *last_obs} - {""})  # "" is an operator with no history.
     padded = list(itertools.islice(itertools.cycle(operators), _MAX_CHOICES))
     for interval, next_obs in zip(intervals, next_observations, strict=False):
         offered = [value for name in padded for value in next_obs.get(name, next_obs[""])]
         for name, gain in interval.gains.items():
-            taken = interval.seen.get(name, interval.seen[""])
+            taken = interval.features.get(name, interval.features[""])
             rows.append([gain, float(next_obs is not last_obs), *taken, *offered])
     return rows
 
 
 def read_stored_run(path: str) -> SimulationResult:
     """Rebuilds a stored run's decision intervals from its events."""
-    experience = Experience(keeps_stints=True)
+    tracker = FeatureTracker(keeps_intervals=True)
 
     async def read() -> None:
         async with open_reader(RunFolder(Path(path))) as reader:
-            await reader.catch_up(experience.tell)
+            await reader.catch_up(tracker.tell)
 
     asyncio.run(read())
-    return SimulationResult([], list(experience.stints), experience.seen)
+    return SimulationResult([], list(tracker.intervals), tracker.features)
 
 
 def fit_designs(session: Session, rows: list[list[float]]) -> list[Weights]:
