@@ -47,8 +47,7 @@ class PairTest:
     first: str
     second: str
     difference: float
-    p: float
-    """The p-value, after Holm's correction."""
+    p: float  # The p-value, after Holm's correction.
     better: str | None
 
 
@@ -60,9 +59,7 @@ class Comparison:
         self._runs, self.task = runs, runs[0].task
         settings = [run.settings() for run in runs]
         keys = dict.fromkeys(key for each in settings for key in each)
-        differing = [
-            key for key in keys if len({each.get(key) for each in settings if key in each}) > 1
-        ]
+        differing = [key for key in keys if len({s[key] for s in settings if key in s}) > 1]
         arms: dict[str, list[RunState]] = {}
         for run, own in zip(runs, settings, strict=True):
             words = [f"{key}={own[key]}" for key in differing if key in own and key != "search"]
@@ -71,13 +68,11 @@ class Comparison:
 
     def budgets(self) -> dict[str, float]:
         """Returns, for each axis, the least that any run spent, among those that spent some."""
-        budgets = {}
+        budgets, is_priced = {}, not any(run.usage.total.unpriced_calls for run in self._runs)
         # A training run has no scores along the way that compare with a search's.
         for axis in AXES if all(isinstance(run, SearchState) for run in self._runs) else ():
-            is_known = axis != "dollars" or not any(
-                run.usage.total.unpriced_calls for run in self._runs
-            )
-            if is_known and (spent := [s for run in self._runs if (s := getattr(run.spent, axis))]):
+            spent = [amount for run in self._runs if (amount := getattr(run.spent, axis))]
+            if spent and (is_priced or axis != "dollars"):
                 budgets[axis] = min(spent)
         return budgets
 
@@ -133,22 +128,20 @@ class Comparison:
 
 def _best_within(run: RunState, axis: str, budget: float) -> float:
     # Not from the history of the best: candidates are not scored in the order they were paid for.
-    affordable = (
-        each.fitness for each in run.candidates.scored if getattr(each.spent, axis) <= budget
-    )
-    return run.task.sign * max(affordable, default=run.candidates.scored[0].fitness)
+    scored = run.candidates.scored
+    affordable = (each.fitness for each in scored if getattr(each.spent, axis) <= budget)
+    return run.task.sign * max(affordable, default=scored[0].fitness)
 
 
 def _check_comparable(runs: Sequence[RunState]) -> None:
     first = runs[0]
     for run in runs:
+        both = f"{first.id} and {run.id}"
         if run.best is None:
             raise UsageError(f"{run.id} has no score yet.")
         if (run.task.name, run.task.sign) != (first.task.name, first.task.sign):
-            raise UsageError(f"{first.id} and {run.id} are runs of different tasks.")
+            raise UsageError(f"{both} are runs of different tasks.")
         for name in _SCORING:
             if getattr(run.spec.evaluation, name) != getattr(first.spec.evaluation, name):
                 flag = "--" + name.replace("_", "-").replace("args", "arg")
-                raise UsageError(
-                    f"{first.id} and {run.id} differ in {flag}, so their scores do not compare."
-                )
+                raise UsageError(f"{both} differ in {flag}, so their scores do not compare.")

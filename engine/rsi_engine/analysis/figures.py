@@ -9,6 +9,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rsi_engine.core.candidates import Candidate
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import StudyState
 
@@ -28,15 +29,8 @@ def family_tree(state: RunState) -> Figure:
     """Draws each scored program joined to its first parent. A long run is thinned out."""
     figure, axes = _new_figure("proposal", "score")
     line = state.candidates.ancestry(state.best) if state.best else []
-    for members, colour, width, label in (
-        (
-            state.candidates.scored[:: len(state.candidates.scored) // _MAX_DOTS + 1],
-            _GREY,
-            0.3,
-            "others",
-        ),
-        (line, _GREEN, 1.6, "the winner's line"),
-    ):
+    styles = ((_GREY, 0.3, "others"), (_GREEN, 1.6, "the winner's line"))
+    for members, (colour, width, label) in zip((_thinned(state), line), styles, strict=True):
         xs, ys = list[float](), list[float]()
         for child in members:
             parent = state.candidates[next(iter(child.order.parents), child.id)]
@@ -79,6 +73,10 @@ def _new_figure(x: str, y: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
+def _thinned(state: RunState) -> list[Candidate]:
+    return state.candidates.scored[:: len(state.candidates.scored) // _MAX_DOTS + 1]
+
+
 def _bounded(value: float | None) -> float:
     return value if value is not None and abs(value) < _MAX_VALUE else math.nan
 
@@ -97,8 +95,9 @@ def _curve(state: RunState, axis: str) -> Figure:
     if measured := [(id, each.score) for id, each in state.leaders.heldout.items()]:
         axes.plot(*points(measured), "D", color=_ORANGE, ms=4, label="held-out", zorder=4)
     limits = axes.get_ylim()  # A few dreadful scores would flatten the curve.
-    dots = state.candidates.scored[:: len(state.candidates.scored) // _MAX_DOTS + 1]
-    axes.plot(*points([(c.id, c.score) for c in dots]), ".", color=_GREY, ms=2, label="each")
+    axes.plot(
+        *points([(c.id, c.score) for c in _thinned(state)]), ".", color=_GREY, ms=2, label="each"
+    )
     if len(state.leaders.history) > 1:
         axes.set_ylim(limits)
     axes.legend()

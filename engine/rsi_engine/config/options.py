@@ -25,8 +25,7 @@ class About:
     parse: Callable[[Any], Any] | None = None
     """Converts the text as typed (a list of texts, if `repeatable`) to the field's value."""
     repeatable: bool = False
-    flag: str = ""
-    """The flag's name, if it is not the field's."""
+    flag: str = ""  # The flag's name, if it is not the field's.
     choices: Collection[str] = ()
     """The allowed values, if they come from a registry and so cannot be a `Literal` type."""
 
@@ -58,9 +57,8 @@ class Option:
     @property
     def choices(self) -> tuple[str, ...]:
         bare = typing.get_args(self.type)[0]
-        return (
-            typing.get_args(bare) if typing.get_origin(bare) is Literal else (*self.about.choices,)
-        )
+        is_literal = typing.get_origin(bare) is Literal
+        return typing.get_args(bare) if is_literal else tuple(self.about.choices)
 
     def convert(self, given: Any) -> Any:
         if self.choices and given not in self.choices:
@@ -121,11 +119,8 @@ def options_of(struct: type[msgspec.Struct]) -> list[Option]:
 
 def convert_known(struct: type[msgspec.Struct], given: dict[str, Any]) -> dict[str, Any]:
     """Takes the struct's options out of `given`, and returns their values by field name."""
-    return {
-        option.name: option.convert(given.pop(option.key))
-        for option in options_of(struct)
-        if option.key in given
-    }
+    options = [option for option in options_of(struct) if option.key in given]
+    return {option.name: option.convert(given.pop(option.key)) for option in options}
 
 
 def options_by_owner(owners: Mapping[str, type[msgspec.Struct]]) -> dict[str, dict[str, Option]]:

@@ -9,8 +9,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Says what to improve. Stored runs and users' prompt templates depend on these names."""
 
     name: str
-    kind: str
-    """The key of the task's class in `tasks.registry.TASK_KINDS`."""
+    kind: str  # The key of the task's class in `tasks.registry.TASK_KINDS`.
     description: str = ""
     program: str | None = None
     """The starting program. If None, a generic policy is built from the environment's spaces."""
@@ -23,10 +22,8 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Whether held-out seeds select different data, while all other seeds select the same."""
     has_outside_code: bool = False
     """Whether the task brings code that is not ours, which may not run unconfined unasked."""
-    cautions: tuple[str, ...] = ()
-    """Warnings that every summary of the run repeats."""
-    notes: tuple[str, ...] = ()
-    """Messages that are shown once, when the run starts."""
+    cautions: tuple[str, ...] = ()  # Warnings that every summary of the run repeats.
+    notes: tuple[str, ...] = ()  # Messages that are shown once, when the run starts.
     cascade: tuple[float, ...] | None = None
     """The scores needed to reach an OpenEvolve evaluator's second and third stages."""
     metric: str | None = None

@@ -30,9 +30,5 @@ def choose_model(state: SearchState, rng: random.Random) -> str:
 def _upper_bounds(rates: Mapping[str, float], usages: Mapping[str, Usage]) -> dict[str, float]:
     scale = max(rates.values()) or 1.0  # So that the units of a task's score do not matter.
     log_tries = math.log(max(sum(usage.asked for usage in usages.values()), 1))
-    return {
-        name: rates[name] / scale + _EXPLORATION * math.sqrt(2 * log_tries / usage.asked)
-        if usage.asked
-        else math.inf
-        for name, usage in usages.items()
-    }
+    bonuses = {n: math.sqrt(2 * log_tries / u.asked) for n, u in usages.items() if u.asked}
+    return {n: rates[n] / scale + _EXPLORATION * bonuses.get(n, math.inf) for n in usages}

@@ -14,7 +14,6 @@ from rsi_engine.config.budget import shares_used
 from rsi_engine.controllers.base import operator_cost
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
 from rsi_engine.core.usage import Usage
@@ -62,7 +61,7 @@ class FeatureTracker:
         self._better_than_parent = defaultdict[str, int](int)
         self._record, self._stagnation = -math.inf, 0
 
-    def tell(self, event: Event, state: RunState) -> None:
+    def tell(self, event: events.Event, state: RunState) -> None:
         if not (isinstance(event, events.Settled) and isinstance(state, SearchState)):
             return
         child, total = state.candidates[event.candidate], state.usage.total

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from rsi_engine.core import commands, events
-from rsi_engine.core.events import Event
 
 Status = Literal["pending", "scored", "failed", "skipped"]
-START = "c0"
-"""The id of the starting program."""
+START = "c0"  # The id of the starting program.
 
 
 class Spent(NamedTuple):
@@ -54,8 +52,7 @@ class Candidate:
     children: list["Candidate"] = field(default_factory=list)
     unread: events.Replied | None = None
     """A model's reply that is saved, but that no program has been read from yet."""
-    problem: events.Rejected | None = None
-    """Why the latest reply or code was rejected."""
+    problem: events.Rejected | None = None  # Why the latest reply or code was rejected.
     defect: events.Rejected | None = None
     """Why the current code was rejected. It is kept if the reply to a repair cannot be read."""
 
@@ -89,8 +86,7 @@ class Population(dict[str, Candidate]):
         self.pending: dict[str, Candidate] = {}
         self.scored: list[Candidate] = []
         self.failed: list[Candidate] = []
-        self.founders: list[Candidate] = []
-        """The candidates that have no parent."""
+        self.founders: list[Candidate] = []  # The candidates that have no parent.
         self.groups: dict[str, list[Candidate]] = {}
         self.fingerprints: dict[str, str] = {}
         """Maps the fingerprint of each program that was tried to the first candidate with it."""
@@ -106,7 +102,7 @@ class Population(dict[str, Candidate]):
             path.append(self[parents[0]])
         return path[::-1]
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         if isinstance(event, events.Asked):
             self._add(Candidate(order=event, number=len(self)))
         elif id := getattr(event, "candidate", None):
@@ -121,7 +117,7 @@ class Population(dict[str, Candidate]):
         if order.group:
             self.groups.setdefault(order.group, []).append(candidate)
 
-    def _update(self, candidate: Candidate, event: Event) -> None:
+    def _update(self, candidate: Candidate, event: events.Event) -> None:
         if fingerprint := getattr(event, "fingerprint", None):
             self.fingerprints.setdefault(fingerprint, candidate.id)
         match event:

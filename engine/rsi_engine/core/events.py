@@ -35,7 +35,7 @@ class Started(_Event, frozen=True, kw_only=True):
 class Opened(_Event, frozen=True, kw_only=True):
     """An engine process began or resumed the run. Its events are in the storage `format` given."""
 
-    pid: int
+    pid: int = 0
     sandbox: Report | None = None
     device: str | None = None
     format: int = 1
@@ -60,22 +60,18 @@ class Asked(_Event, frozen=True, kw_only=True):
     candidate: str
     operator: str
     parents: tuple[str, ...] = ()
-    inspirations: tuple[str, ...] = ()
-    """Other candidates that the prompt shows for their ideas."""
+    inspirations: tuple[str, ...] = ()  # Other candidates that the prompt shows for their ideas.
     model: str | None = None
-    group: str | None = None
-    """The island, family or idea that the candidate belongs to."""
+    group: str | None = None  # The island, family or idea that the candidate belongs to.
     chain: str | None = field(default=None, name="line")
     """Names a sequence of proposals in which the operator continues from its last state."""
     generation: int | None = None
-    guidance: str = ""
-    """Text that the search adds to the prompt."""
+    guidance: str = ""  # Text that the search adds to the prompt.
     show_seeds: bool = True
     unlike: tuple[str, ...] = ()
     """Candidates that the new program must not resemble by more than `max_similarity`."""
     max_similarity: float | None = None
-    values: dict[str, float] = {}
-    """The value that the controller gave to each operator."""
+    values: dict[str, float] = {}  # The value that the controller gave to each operator.
     requested: bool = False
     """Whether the candidate answers the user's oldest open `Breed` or `Submit` command."""
 
@@ -229,8 +225,7 @@ class Observed(_Event, frozen=True, kw_only=True):
     low: float
     high: float
     values: tuple[float | None, ...] = ()
-    done: float
-    """How much of the whole study is done, from 0 to 1."""
+    done: float  # How much of the whole study is done, from 0 to 1.
 
 
 class Referenced(_Event, frozen=True, kw_only=True):
@@ -301,8 +296,7 @@ def content(event: _Event) -> dict[str, Any]:
     return {k: v for k, v in structs.asdict(event).items() if k not in ("seq", "time")}
 
 
-Settled = Scored | Failed | Skipped
-"""Each candidate ends with exactly one of these."""
+Settled = Scored | Failed | Skipped  # Each candidate ends with exactly one of these.
 _RunEvent = Started | Opened | Noticed | Steered | Stopped
 _CandidateEvent = Asked | Replied | Written | Repaired | Rejected | Settled | Measured | Promoted
 _StudyEvent = Observed | Referenced | Checkpointed | Concluded | Claimed

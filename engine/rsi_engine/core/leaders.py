@@ -4,7 +4,6 @@ from collections import deque
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate, Population, ranked
-from rsi_engine.core.events import Event
 
 _MAX_TIES = 50
 
@@ -31,7 +30,7 @@ class Leaders:
         """Returns every scored candidate: the best one first, and then the rest by score."""
         return list(dict.fromkeys([*self.history[-1:], *ranked(self._candidates.scored)]))
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         match event:
             case events.Scored():
                 candidate = self._candidates[event.candidate]

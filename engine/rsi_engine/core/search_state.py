@@ -9,7 +9,6 @@ from rsi_engine.config.budget import Used, extend
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START
-from rsi_engine.core.events import Event
 from rsi_engine.core.state import TREND_POINTS, RunState
 
 _ONE_SIDED_95 = 1.645
@@ -91,10 +90,9 @@ class SearchState(RunState):
             "max-repairs": spec.models.max_repairs,
             "start": next(iter(self.candidates.fingerprints), "")[:6],
         }
-        own = {
-            f"{spec.search}.{k}": v for k, v in spec.search_settings.items() if k != "generations"
-        }
-        return {key: str(value) for key, value in (settings | own).items()}
+        settings |= {f"{spec.search}.{key}": value for key, value in spec.search_settings.items()}
+        settings.pop(f"{spec.search}.generations", None)  # It is a budget.
+        return {key: str(value) for key, value in settings.items()}
 
     def final_heldout(self) -> list[events.Measured]:
         return [self.best_heldout] if self.best_heldout else []
@@ -121,7 +119,7 @@ class SearchState(RunState):
             return "nothing here can confine a program, and this run did not accept that"
         return None
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         super().apply(event)
         self.moves += isinstance(event, events.Asked | events.Decided | events.Consulted)
         match event:

@@ -6,7 +6,6 @@ from typing import Any
 
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import Candidate, Population, Spent
-from rsi_engine.core.events import Event
 from rsi_engine.core.leaders import Leaders
 from rsi_engine.core.status import Clock, EngineStatus
 from rsi_engine.core.usage import UsageTotals
@@ -30,6 +29,8 @@ class RunState(ABC):
     decisions: Any = ()
     last_choice: Any = None
 
+    has_winner = True
+
     def __init__(self, started: events.Started) -> None:
         self.id, self.spec, self.task = started.id, started.spec, started.task
         self.created, self.seq, self.budget = started.time, started.seq, started.spec.budget
@@ -38,13 +39,6 @@ class RunState(ABC):
         self.candidates = Population(self.task.sign)
         self.usage = UsageTotals(self.candidates)
         self.leaders = Leaders(self.candidates)
-        self._parts: list[Any] = [
-            self.clock,
-            self.engine,
-            self.candidates,
-            self.usage,
-            self.leaders,
-        ]
 
     @property
     @abstractmethod
@@ -102,10 +96,12 @@ class RunState(ABC):
         """Returns a generator seeded by the run's seed and these labels, which may not change."""
         return random.Random(f"{self.spec.seed} {purpose} {numbers}")
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         self.seq = event.seq
-        for part in self._parts:
+        for part in (self.clock, self.engine, self.candidates, self.usage):
             part.apply(event)
+        if self.has_winner:
+            self.leaders.apply(event)
         if isinstance(event, events.Scored):
             candidate = self.candidates[event.candidate]
             bought = candidate.spent

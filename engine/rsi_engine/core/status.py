@@ -1,7 +1,6 @@
 """Tracks how long a run has been running, and what its engine process last reported."""
 
 from rsi_engine.core import commands, events
-from rsi_engine.core.events import Event
 from rsi_sandbox.protocol import Report
 
 
@@ -10,15 +9,14 @@ class Clock:
 
     def __init__(self, created: float) -> None:
         self.updated = created
-        self.seconds = 0.0
-        """The running time up to the moment `updated`."""
+        self.seconds = 0.0  # The running time up to the moment `updated`.
         self.paused = self._is_running = False
 
     def seconds_at(self, now: float) -> float:
         is_counting = self._is_running and not self.paused
         return self.seconds + (max(0.0, now - self.updated) if is_counting else 0.0)
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         match event:
             case events.Opened():
                 self.updated, self._is_running, self.paused = event.time, True, False
@@ -40,12 +38,11 @@ class EngineStatus:
         self.sandbox: Report | None = None
         self.device: str | None = None
         self.stopped: events.Stopped | None = None
-        self.trouble = ""
-        """Describes a model's outage for as long as it lasts."""
+        self.trouble = ""  # Describes a model's outage for as long as it lasts.
         self.warnings: dict[str, None] = {}
         self.handled_commands: set[str] = set()
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         match event:
             case events.Opened():
                 self.format, self.sandbox, self.device = event.format, event.sandbox, event.device

@@ -4,7 +4,6 @@ from collections import defaultdict
 
 from rsi_engine.config.study import Study
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.core.state import TREND_POINTS, RunState
 
 
@@ -20,7 +19,7 @@ class StudyResults:
         self.limits: list[str] = []
         self.done = 0.0
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         match event:
             case events.Observed():
                 self.curves[event.chart].setdefault(event.arm, []).append(event)
@@ -44,7 +43,7 @@ class StudyState(RunState):
         super().__init__(started)
         self.study, self.results = study, StudyResults()
         self.checkpoint: str | None = None
-        self._events: list[Event] = []
+        self._events: list[events.Event] = []
         self._checkpointed_events = 0
 
     @property
@@ -67,7 +66,7 @@ class StudyState(RunState):
             return tuple(points[n * len(points) // TREND_POINTS].mean for n in range(TREND_POINTS))
         return ()
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         super().apply(event)
         self._events.append(event)
         self.results.apply(event)
@@ -91,9 +90,7 @@ class TrainingState(StudyState):
 class LabState(StudyState):
     """Holds the state of `rsi-tui lab`, whose candidates only illustrate it: none is the best."""
 
-    def __init__(self, started: events.Started, study: Study) -> None:
-        super().__init__(started, study)
-        self._parts.remove(self.leaders)
+    has_winner = False
 
     @property
     def method(self) -> str:

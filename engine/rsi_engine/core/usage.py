@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, Population
-from rsi_engine.core.events import Event
 
 
 @dataclass(slots=True)
@@ -47,7 +46,7 @@ class UsageTotals:
     def unpriced_models(self) -> list[str]:
         return [name for name, usage in self.by_model.items() if usage.unpriced_calls]
 
-    def apply(self, event: Event) -> None:
+    def apply(self, event: events.Event) -> None:
         for usage in self._charged_for(event):
             usage.episodes += getattr(event, "episodes", 0)
             usage.steps += getattr(event, "steps", 0)
@@ -64,7 +63,7 @@ class UsageTotals:
                 usage.dollars += event.dollars or 0.0
                 usage.unpriced_calls += event.dollars is None
 
-    def _charged_for(self, event: Event) -> list[Usage]:
+    def _charged_for(self, event: events.Event) -> list[Usage]:
         if isinstance(event, events.Measured):  # Held-out scores are outside the budget.
             return [self.total] if event.panel == "fresh" else []
         if id := getattr(event, "candidate", None):

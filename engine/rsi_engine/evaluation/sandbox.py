@@ -67,26 +67,19 @@ async def _make(
             settings.cluster, choice, scoring, resources, notify, spec.concurrency
         )
 
-    def notify_from_any_thread(text: str) -> None:
+    def has_ended(label: str) -> bool:
+        """Says whether a container's run is over. One that cannot be seen may be another user's."""
+        run = RunFolder(Path(label))
+        with contextlib.suppress(OSError):  # This run's own can only be a dead engine's.
+            return run == owner or (run.database.exists() and not run.is_live())
+        return False
+
+    def notify_safely(text: str) -> None:
         loop.call_soon_threadsafe(notify, text)
 
-    backend = await asyncio.to_thread(
-        choose_backend,
-        choice,
-        scoring,
-        notify_from_any_thread,
-        str(owner.path) if owner else "",
-        # A container labelled with this run is a dead engine's, since we have started none yet.
-        lambda run: (found := RunFolder(Path(run))) == owner or _has_ended(found),
-    )
+    arguments = (choice, scoring, notify_safely, str(owner.path) if owner else "", has_ended)
+    backend = await asyncio.to_thread(choose_backend, *arguments)
     return WorkerSandbox(backend, scoring, resources, notify)
-
-
-def _has_ended(run: RunFolder) -> bool:
-    """Says whether a run is known to be over. One that cannot be seen here may be another's."""
-    with contextlib.suppress(OSError):
-        return run.database.exists() and not run.is_live()
-    return False
 
 
 def _check_confinement(report: Report, spec: Spec, task: TaskSpec) -> None:

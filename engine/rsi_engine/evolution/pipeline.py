@@ -4,12 +4,12 @@ Each step looks only at the run's state and logs one event, so a resume just tak
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import msgspec
 
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.evaluation.evaluator import Evaluator
 from rsi_engine.llm.dispatcher import LLMDispatcher
@@ -22,18 +22,17 @@ from rsi_engine.util.errors import UsageError
 from rsi_sandbox.protocol import Environment, Outcome
 
 
+@dataclass
 class CandidatePipeline:
     """Has an operator write a candidate's code, scores it, and has it repaired if it fails."""
 
-    def __init__(
-        self,
-        writer: InMemoryEventLog[SearchState],
-        operators: Mapping[str, Operator],
-        evaluator: Evaluator,
-        llm: LLMDispatcher | None,
-    ) -> None:
-        self._writer, self._state, self._task = writer, writer.state, evaluator.task
-        self._operators, self._evaluator, self._llm = operators, evaluator, llm
+    writer: InMemoryEventLog[SearchState]
+    operators: Mapping[str, Operator]
+    evaluator: Evaluator
+    llm: LLMDispatcher | None
+
+    def __post_init__(self) -> None:
+        self._state, self._task = self.writer.state, self.evaluator.task
         self._being_scored: dict[str, str] = {}
 
     async def run(self, candidate: Candidate) -> None:
@@ -44,38 +43,38 @@ class CandidatePipeline:
                 event = await self._propose(candidate)
             else:
                 event = await self._score(candidate, candidate.code)
-            self._writer.log(event)
+            self.writer.log(event)
 
     async def score_start(self, environment: Environment) -> None:
         """Scores the starting program before anything is spent. If it fails, the task is wrong."""
         if START not in self._state.candidates:
             for note in self._state.task.notes:
-                self._writer.notice(note)
-            self._writer.log(events.Asked(candidate=START, operator="start"))
+                self.writer.notice(note)
+            self.writer.log(events.Asked(candidate=START, operator="start"))
         if (start := self._state.candidates[START]).code is None:
             code = self._task.starting_program(environment)
-            self._writer.log(events.Written(candidate=START, code=code, name="starting program"))
+            self.writer.log(events.Written(candidate=START, code=code, name="starting program"))
         if start.status == "pending":
             event = await self._score(start, str(start.code))
             if isinstance(event, events.Rejected):
                 raise UsageError(f"The starting program fails: {event.error}.")
-            self._writer.log(event)
+            self.writer.log(event)
             for warning in self._task.first_score_warnings(getattr(event, "metrics", {})):
-                self._writer.warn(warning)
+                self.writer.warn(warning)
 
-    async def _propose(self, candidate: Candidate) -> Event:
+    async def _propose(self, candidate: Candidate) -> events.Event:
         id, problem = candidate.id, candidate.problem
         if isinstance(candidate.request, commands.Submit):
             return events.Written(candidate=id, code=candidate.request.code, name="your edit")
         rng = self._state.rng("breed", candidate.number)
-        context = OperatorContext(self._state, candidate, rng, self._evaluator, self._llm)
-        event: Event
+        context = OperatorContext(self._state, candidate, rng, self.evaluator, self.llm)
+        event: events.Event
         try:
-            proposal = await self._operators[candidate.order.operator].propose(context)
+            proposal = await self.operators[candidate.order.operator].propose(context)
             kind = events.Repaired if problem and problem.kind != "similar" else events.Written
             event = kind(candidate=id, **proposal._asdict())
         except InvalidProgram as error:
-            event = _rejected(candidate, error)
+            event = _rejected(id, error)
         except (NoProposal, OutOfBudget, CallRefused) as error:
             if problem:
                 return events.Failed(candidate=id, error=f"{problem.error} (not repaired: {error})")
@@ -83,34 +82,34 @@ class CandidatePipeline:
                 return events.Failed(candidate=id, error=str(error))
             event = events.Skipped(candidate=id, reason=str(error))
         finally:
-            self._evaluator.unlogged_episodes -= context.episodes
+            self.evaluator.unlogged_episodes -= context.episodes
         return msgspec.structs.replace(event, episodes=context.episodes, steps=context.steps)
 
-    async def _repair(self, candidate: Candidate, problem: events.Rejected) -> Event:
-        operator = self._operators.get(candidate.order.operator)  # The user's own edit has none.
+    async def _repair(self, candidate: Candidate, problem: events.Rejected) -> events.Event:
+        operator = self.operators.get(candidate.order.operator)  # The user's own edit has none.
         if operator and operator.tries_again(candidate, self._state):
             return await self._propose(candidate)
         if problem.kind == "similar":
             return events.Skipped(candidate=candidate.id, reason=problem.error)
         return events.Failed(candidate=candidate.id, error=problem.error)
 
-    async def _score(self, candidate: Candidate, code: str) -> Event:
+    async def _score(self, candidate: Candidate, code: str) -> events.Event:
         try:
             fingerprint = self._check(candidate, code)
         except InvalidProgram as error:
-            return _rejected(candidate, error)
+            return _rejected(candidate.id, error)
         tried = self._state.candidates.fingerprints
         if twin := tried.get(fingerprint) or self._being_scored.get(fingerprint):
             return events.Skipped(candidate=candidate.id, reason=f"the same program as {twin}")
         seeds = self._state.spec.evaluation.seeds or ()
-        operator = self._operators.get(candidate.order.operator)
+        operator = self.operators.get(candidate.order.operator)
         self._being_scored[fingerprint] = candidate.id
         try:
             if operator and operator.is_raced:
                 parent = self._state.candidates.first_parent(candidate)
-                outcome = await self._evaluator.race(code, parent)
+                outcome = await self.evaluator.race(code, parent)
             else:
-                outcome = await self._evaluator.score(code, seeds)
+                outcome = await self.evaluator.score(code, seeds)
         finally:
             del self._being_scored[fingerprint]
         event = _event_for(outcome, candidate.id, fingerprint, len(seeds))
@@ -131,13 +130,11 @@ class CandidatePipeline:
         return fingerprint
 
 
-def _rejected(candidate: Candidate, error: InvalidProgram) -> events.Rejected:
-    return events.Rejected(
-        candidate=candidate.id, kind=error.kind, error=error.message, detail=error.detail
-    )
+def _rejected(id: str, error: InvalidProgram) -> events.Rejected:
+    return events.Rejected(candidate=id, kind=error.kind, error=error.message, detail=error.detail)
 
 
-def _event_for(outcome: Outcome, id: str, fingerprint: str, seed_count: int) -> Event:
+def _event_for(outcome: Outcome, id: str, fingerprint: str, seed_count: int) -> events.Event:
     if failure := outcome.failure:
         return events.Rejected(
             candidate=id,

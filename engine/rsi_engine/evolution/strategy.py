@@ -2,20 +2,21 @@
 
 import dataclasses
 import math
-import pkgutil
 from collections import defaultdict
+from pkgutil import resolve_name
 
 import msgspec
 
 from rsi_engine.controllers.bandit import choose_model
 from rsi_engine.controllers.base import Controller
 from rsi_engine.core import commands, events
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.operators.base import Operator
 from rsi_engine.operators.registry import OPERATORS
 from rsi_engine.searches.base import Done, ProposalRequest, Wait
 from rsi_engine.searches.registry import SEARCHES
+
+Step = events.Asked | events.Decided | events.Consulted | Wait | Done
 
 
 class Strategy:
@@ -25,11 +26,9 @@ class Strategy:
         kind = SEARCHES[started.spec.search]
         settings = msgspec.convert(started.spec.search_settings, kind.Settings)
         self.search, self.controller = kind(settings, started.spec, started.task), controller
-        self.operators: dict[str, Operator] = {
-            name: pkgutil.resolve_name(path)() for name, path in OPERATORS.items()
-        }
+        self.operators: dict[str, Operator] = {n: resolve_name(OPERATORS[n])() for n in OPERATORS}
 
-    def tell(self, event: Event, state: SearchState) -> None:
+    def tell(self, event: events.Event, state: SearchState) -> None:
         """Passes an event to each part, unless it is a held-out score, which must guide nothing."""
         if not (isinstance(event, events.Measured) and event.panel == "heldout"):
             self.search.tell(event, state)
@@ -37,9 +36,7 @@ class Strategy:
             for operator in self.operators.values():
                 operator.tell(event, state)
 
-    def next_move(
-        self, state: SearchState
-    ) -> events.Asked | events.Decided | events.Consulted | Wait | Done:
+    def next_move(self, state: SearchState) -> Step:
         """Returns the next event to log, or says to wait or to end. It changes nothing."""
         move = self.search.ask(state, state.rng("ask", state.moves))
         return self._order(move, state) if isinstance(move, ProposalRequest) else move

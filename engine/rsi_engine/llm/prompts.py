@@ -3,7 +3,7 @@
 import functools
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
@@ -12,43 +12,20 @@ from rsi_engine.programs import parsing
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError, suggest
 from rsi_engine.util.files import read_text
-from rsi_sandbox.protocol import Environment, Report
 
 if TYPE_CHECKING:
     import jinja2
 
 TEMPLATES = Path(__file__).with_name("templates")
-_MAX_DOC_LENGTH = 6000
-
-
-class TaskDescription(Protocol):
-    """Is the part of a `tasks.base.Task` that prompts depend on."""
-
-    prompt_template: str
-    shows_output_to_model: bool
 
 
 class Prompts:
     """Renders one run's prompts. A `brief` prompt leaves out whatever it can do without."""
 
-    def __init__(
-        self,
-        folder: RunFolder,
-        state: SearchState,
-        environment: Environment,
-        report: Report,
-        task: TaskDescription,
-    ) -> None:
-        self._folder, self._state = folder, state
-        self._variables = {
-            "task_template": task.prompt_template,
-            "shows_output": task.shows_output_to_model,
-            "task": state.task,
-            "environment": environment,
-            "documentation": _trimmed_doc(environment.doc),
-            "settings": state.spec.evaluation,
-            "sandbox": report,
-        }
+    def __init__(self, folder: RunFolder, state: SearchState, variables: dict[str, Any]) -> None:
+        """`variables` describe the task and its sandbox, and are given to every template."""
+        self._folder, self._state, self._variables = folder, state, variables
+        self._variables |= {"task": state.task, "settings": state.spec.evaluation}
 
     @functools.cached_property
     def system(self) -> str:
@@ -144,12 +121,3 @@ def _fenced(text: str, language: str = "") -> str:
     """Wraps text in a code fence longer than any inside it, so that it cannot break out."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`{3,}", text))])
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
-
-
-def _trimmed_doc(doc: str) -> str:
-    """Trims a Gymnasium docstring to the sections that say how to play."""
-    noise = r"^#+ *(Arguments|Version History|References|Credits|Vectorized environment)\b"
-    sections = re.split(r"(?m)^(?=#+ )", doc)
-    kept = "".join(part for part in sections if not re.match(noise, part, re.I))
-    compact = re.sub(r" {2,}|(?<=-{3})-+", " ", kept)
-    return re.sub(r"(?m)^#+ ", "### ", compact)[:_MAX_DOC_LENGTH].strip()

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 from rsi_engine.config.budget import shares_used
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.evaluation.evaluator import Evaluator
 from rsi_engine.llm.dispatcher import LLMDispatcher
@@ -119,5 +118,5 @@ class Operator(ABC):
         """Returns the `Asked` event to log. An operator may change its parents or its chain."""
         return order
 
-    def tell(self, event: Event, state: SearchState) -> None:  # noqa: B027
+    def tell(self, event: events.Event, state: SearchState) -> None:  # noqa: B027
         """Receives every event of the run, both as it happens and again on a resume."""

@@ -11,18 +11,8 @@ from rsi_engine.programs.tidy import tidy
 
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div
 _TERMS = ("{a} * {b}", "{a} * {b}", "abs({a})", "{a} * abs({b})", "({a} > 0)", "({a} > 0) * {b}")
-_SYMBOLS: dict[type, str] = {
-    ast.Add: "+",
-    ast.Sub: "-",
-    ast.Mult: "*",
-    ast.Div: "/",
-    ast.And: "and",
-    ast.Or: "or",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-}
+_SYMBOLS: dict[type, str] = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_SYMBOLS |= {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.And: "and", ast.Or: "or"}
 _SWAPS = {"+": "-", "-": "+", "*": "/", "/": "*", "<": ">", ">": "<", "<=": ">", ">=": "<"}
 _SWAPS |= {"and": "or", "or": "and"}
 
@@ -38,9 +28,8 @@ class Mutate(Operator):
         def attempt() -> Proposal | None:
             [mutation] = rng.choices(list(_MUTATIONS), list(_MUTATIONS.values()))
             child = mutation(source, rng)
-            return child and child._replace(
-                code=tidy(child.code, keep_zeros=mutation is _add_zero_terms)
-            )
+            keep_zeros = mutation is _add_zero_terms
+            return child and child._replace(code=tidy(child.code, keep_zeros=keep_zeros))
 
         return context.first_new(attempt, otherwise="found nothing new to change")
 
@@ -56,11 +45,8 @@ def _add_term(source: Source, rng: random.Random) -> Proposal | None:
 
 def _add_zero_terms(source: Source, rng: random.Random) -> Proposal | None:
     """Adds terms of weight zero to each sum. They change nothing until `tune` gives them weight."""
-    formulas = [
-        node
-        for node in _formulas(source)
-        if is_sum(node) and isinstance(source.parent[node], ast.stmt)
-    ]
+    sums = filter(is_sum, _formulas(source))
+    formulas = [node for node in sums if isinstance(source.parent[node], ast.stmt)]
     if not formulas or not (names := _quantities(source, formulas[0])):
         return None
     drawn = (_random_term(rng, names) for _ in range(rng.randint(1, 3)))
@@ -101,9 +87,8 @@ def _drop_term(source: Source, rng: random.Random) -> Proposal | None:
         return None
     node = rng.choice(sums)
     assert isinstance(node, ast.BinOp)
-    return Proposal(
-        source.replace(node, source.text(node.left)), f"dropped {_short_text(node.right)}"
-    )
+    code = source.replace(node, source.text(node.left))
+    return Proposal(code, f"dropped {_short_text(node.right)}")
 
 
 def _swap_operator(source: Source, rng: random.Random) -> Proposal | None:

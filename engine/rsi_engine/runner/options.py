@@ -4,11 +4,11 @@ from typing import Annotated
 
 from msgspec import Struct
 
-from rsi_engine.config.options import About
-from rsi_engine.config.spec import parse_amount
+from rsi_engine.config.options import About, options_of
+from rsi_engine.config.spec import Budget, Evaluation, Models, Spec, parse_amount
 from rsi_engine.controllers.registry import CONTROLLERS
 from rsi_engine.operators.registry import FREE_OPERATORS, MODEL_OPERATORS, OPERATORS
-from rsi_engine.searches.registry import SEARCHES
+from rsi_engine.searches.registry import SEARCH_SETTINGS, SEARCHES
 from rsi_engine.util.errors import suggest
 
 
@@ -52,3 +52,15 @@ class Files(Struct, frozen=True, kw_only=True):
         str | None,
         About("Any of these options, as TOML, YAML or JSON; or another tool's config.", "FILE"),
     ] = None
+
+
+PATH_KEYS = [option.key for option in options_of(Files) if option.key != "config"]
+_STRUCTS: list[type[Struct]] = [
+    Methods,
+    Spec,
+    Budget,
+    Evaluation,
+    Models,
+    *SEARCH_SETTINGS.values(),
+]
+ALL_KEYS = [*dict.fromkeys(o.key for struct in _STRUCTS for o in options_of(struct)), *PATH_KEYS]

@@ -8,14 +8,7 @@ from typing import Any
 
 import msgspec
 
-from rsi_engine.config.options import (
-    check_file,
-    convert_known,
-    given_only,
-    misplaced,
-    options_by_owner,
-    options_of,
-)
+from rsi_engine.config.options import check_file, convert_known, given_only, misplaced
 from rsi_engine.config.seeds import format_seeds
 from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
@@ -26,7 +19,7 @@ from rsi_engine.llm.prompts import read_overrides
 from rsi_engine.llm.providers import check_dollars
 from rsi_engine.operators.registry import FREE_OPERATORS, MODEL_OPERATORS
 from rsi_engine.programs import parsing
-from rsi_engine.runner.options import Files, Methods
+from rsi_engine.runner.options import ALL_KEYS, PATH_KEYS, Methods
 from rsi_engine.searches.registry import SEARCH_SETTINGS, SEARCHES
 from rsi_engine.tasks.base import Task
 from rsi_engine.tasks.external import is_external_config
@@ -38,7 +31,6 @@ from rsi_engine.util.machine import cores
 
 _DEFAULT_TIMEOUT = 60.0
 _DEFAULT_MEMORY_MB = 1024
-_PATHS = [option.key for option in options_of(Files) if option.key != "config"]
 
 
 @dataclass(frozen=True)
@@ -55,24 +47,17 @@ class Plan:
 
 
 def make_plan(
-    typed_task: str,
-    options: Mapping[str, Any],
-    *,
-    code: str | None = None,
-    with_models: bool = True,
+    typed: str, options: Mapping[str, Any], *, code: str | None = None, with_models: bool = True
 ) -> Plan:
     """Plans a search. `options` are the flags in `snake_case`, and None means "not given".
 
     `code` replaces the starting program. `with_models=False` ignores the models of a config file.
     """
     given, external_config = _with_config(given_only(options))
-    program, prompts, data, weights = (
-        Path(given.pop(key)).expanduser() if key in given else None for key in _PATHS
-    )
+    paths = {key: Path(given.pop(key)).expanduser() for key in PATH_KEYS if key in given}
+    program, prompts, data, weights = map(paths.get, PATH_KEYS)
     env_args = convert_known(Evaluation, {"env_arg": given.pop("env_arg", {})})["env_args"]
-    loaded = load_task(
-        typed_task, program=program, data=data, config=external_config, env_args=env_args
-    )
+    loaded = load_task(typed, program, data, external_config, env_args)
     defaults = dict(loaded.defaults)
     if "model" in given:  # The user's own model must not go to the config's server.
         defaults.pop("base_url", None)
@@ -98,15 +83,16 @@ def make_plan(
         models=models if with_models else Models(),
     )
     for key in given:
-        raise _unknown(key)
+        if key in ALL_KEYS:  # Only another search's own settings can be left over.
+            raise misplaced(key, SEARCH_SETTINGS, "--search")
+        raise UsageError(f"There is no option {key!r}. {suggest(key, ALL_KEYS)}")
     task = msgspec.structs.replace(loaded.task, metric=spec.evaluation.metric)
     if code is not None:
         task = msgspec.structs.replace(task, program=code, has_outside_code=True)
     if with_models:
         _check_models(spec, task)
-        search.check(
-            settings, spec, names_free_operators=bool(spec.operators.keys() & FREE_OPERATORS)
-        )
+        names_free = bool(spec.operators.keys() & FREE_OPERATORS)
+        search.check(settings, spec, names_free_operators=names_free)
     _check_task(task_of(task), spec, loaded.files)
     overrides = read_overrides(prompts) if prompts else {}
     controller = pkgutil.resolve_name(CONTROLLERS[spec.controller]).weights_to_store(weights)
@@ -124,24 +110,12 @@ def _with_config(given: dict[str, Any]) -> tuple[dict[str, Any], Path | None]:
     for key in table:
         if key == "out":
             raise UsageError(f"{path} cannot hold out, since each run needs its own. Use --out.")
-        if key not in _all_keys():
-            raise UsageError(f"{path} has an unknown key {key!r}. {suggest(key, _all_keys())}")
+        if key not in ALL_KEYS:
+            raise UsageError(f"{path} has an unknown key {key!r}. {suggest(key, ALL_KEYS)}")
     # Paths in a file are relative to that file.
-    paths = {k: path.parent / Path(str(table[k])).expanduser() for k in _PATHS if k in table}
+    paths = {k: path.parent / Path(str(table[k])).expanduser() for k in PATH_KEYS if k in table}
     check_file(table, path, Methods, Spec, Evaluation, Models)
     return table | paths | given, None
-
-
-def _all_keys() -> list[str]:
-    structs = (Methods, Spec, Budget, Evaluation, Models)
-    general = [option.key for struct in structs for option in options_of(struct)]
-    return [*general, *options_by_owner(SEARCH_SETTINGS), *_PATHS]
-
-
-def _unknown(key: str) -> UsageError:
-    if key in options_by_owner(SEARCH_SETTINGS):
-        return misplaced(key, SEARCH_SETTINGS, "--search")
-    return UsageError(f"There is no option {key!r}. {suggest(key, _all_keys())}")
 
 
 def _complete(evaluation: Evaluation) -> Evaluation:

@@ -17,15 +17,12 @@ class Score:
 
     status: Literal["scored", "failed"]
     score: float | None
-    scores: tuple[float, ...]
-    """The score on each seed, in the order of the seeds."""
+    scores: tuple[float, ...]  # The score on each seed, in the order of the seeds.
     heldout: float | None
     metrics: dict[str, float]
     error: str | None
-    feedback: str = field(repr=False)
-    """The evaluator's feedback, or the traceback of a failure."""
-    output: str = field(repr=False)
-    """What the program printed."""
+    feedback: str = field(repr=False)  # The evaluator's feedback, or the traceback of a failure.
+    output: str = field(repr=False)  # What the program printed.
 
 
 async def evaluate_plan(plan: Plan, notify: Notify) -> Score:

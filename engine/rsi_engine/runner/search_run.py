@@ -1,12 +1,10 @@
 """Does the engine's work for a search: opens the sandbox and the models, and runs the loop."""
 
-import os
 import pkgutil
 from typing import Any
 
 from rsi_engine.controllers.registry import CONTROLLERS
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.evaluation.sandbox import describe_gaps, open_sandbox
 from rsi_engine.evolution.command_handler import CommandHandler
@@ -15,7 +13,6 @@ from rsi_engine.evolution.strategy import Strategy
 from rsi_engine.llm.dispatcher import open_dispatcher
 from rsi_engine.llm.prompts import Prompts
 from rsi_engine.llm.providers import unknown_price
-from rsi_engine.storage.database import FORMAT_VERSION
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.storage.writer import EventWriter
 from rsi_engine.tasks.files import read_files
@@ -29,7 +26,7 @@ class SearchRun:
         controller = pkgutil.resolve_name(CONTROLLERS[started.spec.controller]).for_run(folder)
         self._strategy = Strategy(started, controller)
 
-    def tell(self, event: Event, state: Any) -> None:
+    def tell(self, event: events.Event, state: Any) -> None:
         self._strategy.tell(event, state)
 
     async def work(self, writer: EventWriter[SearchState], handler: CommandHandler) -> str:
@@ -37,11 +34,9 @@ class SearchRun:
         state, folder, task = writer.state, writer.folder, writer.state.task
         files = read_files(folder.task)
         async with open_sandbox(state.spec, task, files, writer.notice, folder) as sandbox:
-            prompts = Prompts(folder, state, sandbox.environment, sandbox.report, task_of(task))
-            async with open_dispatcher(writer, prompts) as llm:
-                writer.log(
-                    events.Opened(pid=os.getpid(), sandbox=sandbox.report, format=FORMAT_VERSION)
-                )
+            variables = task_of(task).describe(sandbox.environment) | {"sandbox": sandbox.report}
+            async with open_dispatcher(writer, Prompts(folder, state, variables)) as llm:
+                writer.log(events.Opened(sandbox=sandbox.report))
                 for warning in (*describe_gaps(sandbox.report, task), *task.cautions):
                     writer.warn(warning)
                 loop = Loop(writer, self._strategy, sandbox, llm, handler)

@@ -13,32 +13,29 @@ import msgspec
 
 from rsi_engine.config.study import StudyJob
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import StudyState
 from rsi_engine.evolution.command_handler import CommandHandler
-from rsi_engine.storage.database import FORMAT_VERSION
 from rsi_engine.storage.writer import EventWriter
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.files import write_file
 
 _LINE_LIMIT = 1 << 31
 _POLL_SECONDS = 0.1
-_decode = msgspec.json.Decoder(list[Event]).decode
+_decode = msgspec.json.Decoder(list[events.Event]).decode
 
 
 class StudyRun:
     """Is the kind of run that `train` and `lab` start. `SearchRun` has the same two methods."""
 
-    def tell(self, event: Event, state: RunState) -> None:
+    def tell(self, event: events.Event, state: RunState) -> None:
         """Does nothing: a study resumes from its checkpoint, not from its events."""
 
     async def work(self, writer: EventWriter[StudyState], handler: CommandHandler) -> str:
         """Runs the study to its end. If cancelled, it waits for one last checkpoint."""
         state, study, settings = writer.state, writer.state.study, writer.state.spec.evaluation
-        evaluation = msgspec.structs.replace(
-            settings, env_args=state.task.env_args | settings.env_args
-        )
+        env_args = state.task.env_args | settings.env_args
+        evaluation = msgspec.structs.replace(settings, env_args=env_args)
         job = StudyJob(study, state.task.env_id, evaluation, state.checkpoint)
         package = {"train": "rsi_engine.rl", "lab": "rsi_engine.labs"}[study.kind]
         # A new interpreter, and never a fork: CUDA does not survive one.
@@ -89,8 +86,6 @@ async def _log_events(
         for event in _decode(line):
             if isinstance(event, events.Stopped):
                 return event
-            if isinstance(event, events.Opened):
-                event = msgspec.structs.replace(event, pid=os.getpid(), format=FORMAT_VERSION)
             if getattr(event, "candidate", None) not in known:
                 writer.log(event)
             if isinstance(event, events.Checkpointed):

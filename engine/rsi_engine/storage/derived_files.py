@@ -4,7 +4,6 @@ import msgspec
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
 from rsi_engine.storage.run_folder import RunFolder
@@ -19,7 +18,7 @@ class DerivedFiles:
         self._programs_written = 0
         self._best_written: Candidate | None = None
 
-    def update(self, new_events: list[Event]) -> None:
+    def update(self, new_events: list[events.Event]) -> None:
         state, suffix = self._state, self._state.task.suffix
         for candidate in state.candidates.scored[self._programs_written :]:
             path = self._folder.programs / f"{candidate.id}{suffix}"
@@ -38,5 +37,5 @@ class DerivedFiles:
             write_atomically(self._folder.path / "decomposition.json", plan)
 
 
-def _is_plan(event: Event) -> bool:
+def _is_plan(event: events.Event) -> bool:
     return isinstance(event, events.Decided) and event.kind == "plan"

@@ -1,11 +1,10 @@
 """Lets runs in older storage formats be read as they always were, without rewriting them."""
 
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
 
 
-def implied_event(event: Event, state: RunState) -> Event | None:
+def implied_event(event: events.Event, state: RunState) -> events.Event | None:
     """Returns an event that today's engine would have logged after `event`, but an older did not.
 
     Format 1 has no `Promoted` event. Its readers settled a tie themselves, by this rule.

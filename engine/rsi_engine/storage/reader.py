@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.core.run_kinds import new_state
 from rsi_engine.core.state import RunState
 from rsi_engine.core.summary import live_status
@@ -12,7 +11,7 @@ from rsi_engine.storage.database import Database, DatabaseError, open_database
 from rsi_engine.storage.migrations import implied_event
 from rsi_engine.storage.run_folder import RunFolder
 
-Listener = Callable[[Event, RunState], None]
+Listener = Callable[[events.Event, RunState], None]
 
 
 class RunReader:
@@ -47,7 +46,7 @@ class RunReader:
         if not self._seq:
             raise DatabaseError(f"{self.folder.database} is damaged: it holds no events.")
 
-    def _apply(self, event: Event) -> None:
+    def _apply(self, event: events.Event) -> None:
         try:
             if isinstance(event, events.Started):
                 self.state = new_state(event)

@@ -96,9 +96,8 @@ async def find_run(typed: str) -> RunFolder:
     if os.path.isfile(folder.database):  # noqa: PTH113 (Path.is_file raises on over-long names)
         return folder
     runs = await list_runs()
-    matches = [run for run in runs if run.summary.id == typed] or [
-        run for run in runs if typed and run.summary.id.startswith(typed)
-    ]
+    matches = [run for run in runs if run.summary.id == typed]
+    matches = matches or [run for run in runs if typed and run.summary.id.startswith(typed)]
     if len(matches) == 1:
         return matches[0].folder
     if matches:

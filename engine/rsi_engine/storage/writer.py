@@ -13,7 +13,7 @@ from rsi_engine.core import events
 from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
 from rsi_engine.core.summary import summarise
-from rsi_engine.storage.database import Database, DiskFull
+from rsi_engine.storage.database import FORMAT_VERSION, Database, DiskFull
 from rsi_engine.storage.derived_files import DerivedFiles
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
@@ -60,6 +60,8 @@ class EventWriter(InMemoryEventLog[S]):
         self._reserve = self.folder.path / ".reserve"
 
     def log(self, event: Event) -> Event:
+        if isinstance(event, events.Opened):
+            event = msgspec.structs.replace(event, pid=os.getpid(), format=FORMAT_VERSION)
         self._unsaved.append(event := super().log(event))
         return event
 

@@ -19,8 +19,7 @@ class LoadedTask(NamedTuple):
 
     task: TaskSpec
     files: dict[str, bytes]
-    defaults: dict[str, Any]
-    """Options of `rsi-tui run`, which the user's own options override."""
+    defaults: dict[str, Any]  # Options of `rsi-tui run`, which the user's own options override.
     default_proposals: int | None = None
 
 
@@ -31,11 +30,7 @@ class Task(ABC):
     folder whose `evaluate.py` calls the functions of a program.
     """
 
-    evaluator = "function"
-    """Names the evaluator that scores the task inside the sandbox."""
-    prompt_template = "task-function.md"
-    """Names the template, in `llm/templates`, that tells a model what a program must do."""
-    shows_output_to_model = True
+    evaluator = "function"  # Names the evaluator that scores the task inside the sandbox.
     is_external = False
     """Whether it is another tool's task, whose scorer loads the program into its own process."""
     is_policy = False
@@ -60,6 +55,11 @@ class Task(ABC):
             raise UsageError("--metric applies to OpenEvolve and ShinkaEvolve folders only.")
         if not self.is_policy and (settings.env_args or settings.max_steps):
             raise UsageError("--env-arg and --max-steps apply to Gymnasium environments only.")
+
+    def describe(self, environment: Environment) -> dict[str, Any]:
+        """Returns the prompt variables that tell a model what a program for this task must do."""
+        variables = {"task_template": "task-function.md", "documentation": "", "shows_output": True}
+        return variables | {"environment": environment}
 
     def starting_program(self, environment: Environment) -> str:
         return str(self.spec.program)

@@ -16,21 +16,16 @@ from rsi_engine.util.files import read_text
 
 
 def load_task(
-    typed: str,
-    *,
-    program: Path | None = None,
-    data: Path | None = None,
-    config: Path | None = None,
-    env_args: dict[str, Any],
+    typed: str, program: Path | None, data: Path | None, config: Path | None, args: dict[str, Any]
 ) -> LoadedTask:
-    """Loads a task. A built-in task removes the arguments that it uses from `env_args`."""
+    """Loads a task. A built-in task removes from `args`, the `--env-arg` values, those it uses."""
     path = Path(typed).expanduser()
     is_folder = bool(typed) and os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on long names)
     # A folder that only shares a built-in task's name, such as an earlier --out, does not hide it.
     if is_folder and not (builtin.find(typed) and not any(path.glob("evaluat*.py"))):
         loaded = _kind_of(path).load(str(path), config)
     elif name := builtin.find(typed):
-        loaded = builtin.load(name, data, env_args)
+        loaded = builtin.load(name, data, args)
         data = None if name == "bitcoin" else data
     elif os.path.isfile(path):  # noqa: PTH113
         raise UsageError(f"{typed} is a file. TASK is a Gymnasium id or a task's folder.")

@@ -3,6 +3,7 @@
 import ast
 import contextlib
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -11,6 +12,7 @@ from rsi_engine.tasks.base import FOLDER_DEFAULTS, LoadedTask, Task
 from rsi_engine.tasks.external import ExternalConfig, read_external_task
 from rsi_engine.tasks.files import read_files
 from rsi_engine.util.files import read_table, read_text
+from rsi_sandbox.protocol import Environment
 
 _PROVIDER_OF_PREFIX = dict.fromkeys(("gpt", "o3", "o4"), "openai")
 _PROVIDER_OF_PREFIX |= {"claude": "anthropic", "gemini-": "gemini"}
@@ -21,7 +23,6 @@ class ShinkaTask(Task):
 
     evaluator = "shinka"
     is_external = True
-    shows_output_to_model = False  # Its evaluators print their private metrics.
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -45,6 +46,10 @@ class ShinkaTask(Task):
             notes=tuple(theirs.notes()) if config else (),
         )
         return LoadedTask(task, read_files(folder), defaults, proposals)
+
+    def describe(self, environment: Environment) -> dict[str, Any]:
+        # What a program printed is hidden, since these evaluators print their private metrics.
+        return super().describe(environment) | {"shows_output": False}
 
 
 def _with_provider(name: str) -> str:

@@ -8,8 +8,7 @@ class RunError(Exception):
     """Something that a run needs has failed."""
 
     exit_code = 1
-    is_final = False
-    """It is true if resuming the run would only fail in the same way."""
+    is_final = False  # It is true if resuming the run would only fail in the same way.
 
 
 class UsageError(RunError):

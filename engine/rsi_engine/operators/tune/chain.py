@@ -22,12 +22,9 @@ class CMAConfig(NamedTuple):
     """Says how one chain runs CMA-ES."""
 
     explores: bool
-    step_size: float
-    """The size of the first steps, relative to the constants that they change."""
-    population: float
-    """The population's size, as a multiple of CMA-ES's usual one."""
-    groups: int = 1
-    """The population is split into so many groups, each scored on seeds of its own."""
+    step_size: float  # The size of the first steps, relative to the constants that they change.
+    population: float  # The population's size, as a multiple of CMA-ES's usual one.
+    groups: int = 1  # The population is split into so many groups, each scored on seeds of its own.
     seeds: int = 1
     horizon: int | None = None
     """Episodes are cut after this many steps in the first round, and one later in each round."""
@@ -100,10 +97,8 @@ class RestartState(Struct, frozen=True):
 class TuningChain(Struct, frozen=True, kw_only=True):
     """Holds a chain's progress after a burst. Stored runs depend on the encoded field names."""
 
-    origin: str
-    """The id of the candidate whose constants are tuned."""
-    places: tuple[int, ...]
-    """The indices of the tuned constants among all of that candidate's."""
+    origin: str  # The id of the candidate whose constants are tuned.
+    places: tuple[int, ...]  # The indices of the tuned constants among all of that candidate's.
     restart: RestartState = field(default=RestartState(), name="turn")
     best_at_start: float = field(name="bar")
     scales: bytes = b""

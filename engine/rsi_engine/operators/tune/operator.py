@@ -6,7 +6,6 @@ import msgspec
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate, rank_key
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.operators.base import Operator, OperatorContext, Proposal
 from rsi_engine.operators.tune.chain import RestartState, TuningChain
@@ -49,9 +48,8 @@ class Tune(Operator):
             parent = self._chains[name].last
         elif not (request.keeps_parent or state.spec.models.names):
             # A chain can outlast many generations, so the search's choice may be out of date.
-            rivals = (
-                state.candidates.groups.get(request.group, []) if request.group else [state.best]
-            )
+            groups = state.candidates.groups
+            rivals = groups.get(request.group, []) if request.group else [state.best]
             parent = min(filter(None, [parent, *rivals]), key=rank_key)
         return msgspec.structs.replace(order, parents=(parent.id,), chain=name)
 
@@ -66,7 +64,7 @@ class Tune(Operator):
         slots = state.engine.sandbox.slots if state.engine.sandbox else 1
         return f"{request.group or 'line'} {state.moves % max(1, slots // _SLOTS_PER_CHAIN) + 1}"
 
-    def tell(self, event: Event, state: SearchState) -> None:
+    def tell(self, event: events.Event, state: SearchState) -> None:
         if isinstance(event, events.Decided) and event.kind == "reseed":
             for name, chain in list(self._chains.items()):  # A reseeded island starts afresh.
                 if chain.last.order.group in event.data and chain.last.status != "pending":

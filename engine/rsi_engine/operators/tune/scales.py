@@ -21,8 +21,7 @@ from rsi_engine.programs.source import Source
 
 _MIN_TABLE_ROWS = 6
 _SMALL_OFFSET = 0.15
-_NEW_WEIGHT = 0.3
-"""A new measurement of the inputs has this weight in their running average."""
+_NEW_WEIGHT = 0.3  # A new measurement of the inputs has this weight in their running average.
 
 
 class Scales:
