@@ -48,9 +48,6 @@ class _WorkerLost(Exception):
 class WorkerSandbox:
     """Implements `Sandbox` with one worker. `start` sets `report` and `environment`."""
 
-    report: Report
-    environment: Environment
-
     def __init__(self, backend: Backend, scoring: Scoring, resources: Resources, notify: Notify):
         self._backend, self._scoring, self._resources = backend, scoring, resources
         self._notify, self.slots = notify, resources.slots
@@ -74,8 +71,7 @@ class WorkerSandbox:
                 message = f"The {self._backend.name} sandbox did not start: {cause}"
                 raise protocol.SandboxError(message) from error
             raise
-        self._worker = worker
-        self.environment = handshake.task
+        self._worker, self.environment = worker, handshake.task
         self.report = self._report(handshake, connection)
 
     async def close(self) -> None:
@@ -98,17 +94,13 @@ class WorkerSandbox:
         with contextlib.suppress(_WorkerLost):
             return await self._send_request(request, timeout)
         # Retry with every other slot idle, so that a further loss must be this request's fault.
-        async with self._running_alone:
-            reserved: list[int] = []
-            try:
-                while len(reserved) < self._resources.slots - 1:
-                    reserved.append(await self._free_slots.get())
-                for _ in range(_MAX_SOLO_ATTEMPTS):
-                    with contextlib.suppress(_WorkerLost):
-                        return await self._send_request(request, timeout)
-            finally:
-                for slot in reserved:
-                    self._free_slots.put_nowait(slot)
+        async with self._running_alone, contextlib.AsyncExitStack() as reserved:
+            for _ in range(self.slots - 1):
+                slot = await self._free_slots.get()
+                reserved.callback(self._free_slots.put_nowait, slot)
+            for _ in range(_MAX_SOLO_ATTEMPTS):
+                with contextlib.suppress(_WorkerLost):
+                    return await self._send_request(request, timeout)
         message = f"the scorer died each of the {_MAX_SOLO_ATTEMPTS} times it ran this alone"
         return [Outcome(failure=protocol.Failure("crash", message)) for _ in programs]
 
@@ -231,8 +223,6 @@ def _worker_sources() -> dict[str, str]:
     """Return the source of each module that a worker may import, by module name."""
     package = Path(__file__).parent
     patterns = ("__init__.py", "policy.py", "worker/**/*.py", "environments/*.py")
-    return {
-        ".".join(path.relative_to(package.parent).with_suffix("").parts): path.read_text("utf-8")
-        for pattern in patterns
-        for path in package.glob(pattern)
-    }
+    paths = [path for pattern in patterns for path in package.glob(pattern)]
+    modules = {path: path.relative_to(package.parent).with_suffix("") for path in paths}
+    return {".".join(module.parts): path.read_text("utf-8") for path, module in modules.items()}

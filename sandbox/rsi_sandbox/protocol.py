@@ -6,10 +6,8 @@ from typing import Any, Literal, Protocol
 
 from msgspec import Struct
 
-Notify = Callable[[str], None]
-"""A function of this type shows the user one line of progress."""
-Recording = Literal["file", "frames"]
-"""A recording is a file (MP4 or PNG), or small frames to show in a terminal."""
+Notify = Callable[[str], None]  # Shows the user one line of progress.
+Recording = Literal["file", "frames"]  # An MP4 or PNG file, or small frames to show in a terminal.
 
 
 class SandboxError(Exception):
@@ -43,8 +41,7 @@ class Resources(Struct, frozen=True, kw_only=True):
     memory_mb: int = 1024
     scratch_mb: int = 128
     in_process: bool = False
-    shares_task: bool = False
-    """If set, candidates may read the task's files, since its evaluator runs in their process."""
+    shares_task: bool = False  # The task's evaluator runs in the guest, which may read its files.
 
 
 class Space(Struct, frozen=True, omit_defaults=True):
@@ -78,8 +75,7 @@ class Report(Struct, frozen=True):
     backend: str
     python: str
     libraries: tuple[str, ...]
-    gaps: dict[str, str]
-    """This maps each protection that is not in force to what a candidate could do without it."""
+    gaps: dict[str, str]  # Maps each missing protection to what a candidate could do without it.
     slots: int = 1
 
     @property

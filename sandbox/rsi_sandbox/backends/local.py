@@ -78,11 +78,10 @@ def bubblewrap_works() -> bool:
     """Try running bubblewrap, since some systems install it and then forbid what it needs."""
     command = [*_bubblewrap_command(Resources()), _PYTHON, "-S", "-c", ""]
     environment = _environment(in_bubblewrap=True)
-    try:
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
         subprocess.run(command, capture_output=True, timeout=20, env=environment, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+        return True
+    return False
 
 
 def _threads_of_this_user() -> int:

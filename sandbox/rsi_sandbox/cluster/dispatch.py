@@ -22,13 +22,12 @@ from rsi_sandbox import protocol
 from rsi_sandbox.backends.base import BackendSettings
 from rsi_sandbox.client import sources_digest
 from rsi_sandbox.cluster import remote
-from rsi_sandbox.protocol import Environment, Notify, Outcome, Report, SandboxError
+from rsi_sandbox.protocol import Notify, Outcome, Report, SandboxError
 
 _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 10
 _POLL_SECONDS = 0.5
 _MAX_LOSSES = 8
-_DaskClient: Any = distributed.Client
 
 
 @dataclass(eq=False)
@@ -42,10 +41,7 @@ class _DaskWorker:
 
 
 class ClusterSandbox:
-    """Implements `Sandbox` with a slot for each Dask thread. `start` sets the attributes below."""
-
-    report: Report
-    environment: Environment
+    """Implements `Sandbox`, one slot per Dask thread. `start` sets `report` and `environment`."""
 
     def __init__(
         self,
@@ -74,7 +70,7 @@ class ClusterSandbox:
     async def start(self) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)  # We report problems ourselves.
         try:
-            self._client = await _DaskClient(
+            self._client = await distributed.Client(
                 self._address, asynchronous=True, timeout=_CONNECT_SECONDS, set_as_default=False
             )
         except (OSError, ValueError, RuntimeError, TypeError) as error:

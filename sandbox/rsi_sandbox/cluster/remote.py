@@ -13,10 +13,9 @@ from rsi_sandbox import protocol
 from rsi_sandbox.backends.base import BackendSettings
 from rsi_sandbox.backends.choice import choose_backend
 from rsi_sandbox.client import WorkerSandbox, sources_digest
-from rsi_sandbox.protocol import BadTask, Environment, Outcome, Report, SandboxError
 
+# A sandbox idle for this long is closed, as its engine may be dead. A live engine reopens it.
 IDLE_SECONDS = 300.0
-"""A sandbox idle for this long is closed, as its engine may be dead. A live engine reopens it."""
 
 
 class OpenRequest(Struct):
@@ -40,9 +39,9 @@ class EvaluateRequest(Struct):
 class Reply(Struct):
     """Answers either request. An empty reply means that no sandbox is open for that run."""
 
-    report: Report | None = None
-    environment: Environment = Environment()
-    outcomes: list[Outcome] | None = None
+    report: protocol.Report | None = None
+    environment: protocol.Environment = protocol.Environment()
+    outcomes: list[protocol.Outcome] | None = None
     error: str = ""
     is_task_error: bool = False
 
@@ -68,12 +67,12 @@ async def open_sandbox(run: str, message: bytes) -> bytes:
     try:
         request = msgspec.json.decode(message, type=OpenRequest)
         if request.digest != sources_digest():
-            raise SandboxError("it has another version of rsi-tui")
+            raise protocol.SandboxError("it has another version of rsi-tui")
         backend = await asyncio.to_thread(choose_backend, request.backend, request.scoring, print)
         sandbox = WorkerSandbox(backend, request.scoring, request.resources, print)
         await sandbox.start()
-    except (SandboxError, BadTask, msgspec.ValidationError) as error:
-        reply = Reply(error=str(error), is_task_error=isinstance(error, BadTask))
+    except (protocol.SandboxError, protocol.BadTask, msgspec.ValidationError) as error:
+        reply = Reply(error=str(error), is_task_error=isinstance(error, protocol.BadTask))
     else:
         _sandboxes[run] = _OpenSandbox(run, sandbox)
         reply = Reply(sandbox.report, sandbox.environment)
@@ -87,7 +86,7 @@ async def evaluate(run: str, message: bytes) -> bytes:
         try:
             arguments = request.programs, request.seeds, request.max_steps
             reply.outcomes = await entry.sandbox.evaluate(*arguments, record=request.record)
-        except SandboxError as error:
+        except protocol.SandboxError as error:
             reply.error = str(error)
         finally:
             entry.busy, entry.last_used = entry.busy - 1, time.monotonic()

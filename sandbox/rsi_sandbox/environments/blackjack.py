@@ -19,8 +19,7 @@ _SEEN, _MASK = 10, 42  # The shown cards and the legal actions start here in an 
 _BETTING = (1,) * len(BETS)
 
 Observation = NDArray[np.int32]
-_Decision = tuple[tuple[int, ...], tuple[int, ...]]
-"""A decision holds the observation's first nine numbers, and which actions are legal."""
+_Decision = tuple[tuple[int, ...], tuple[int, ...]]  # (observation[:9], which actions are legal)
 
 
 @dataclass

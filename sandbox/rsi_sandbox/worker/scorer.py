@@ -26,7 +26,8 @@ Outcomes = list[dict[str, Any]]
 
 def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
     linux.die_with_parent()
-    _choose_core(slot, settings.slots)
+    if linux.IS_LINUX and settings.slots == len(cores := sorted(os.sched_getaffinity(0))):
+        os.sched_setaffinity(0, {cores[slot]})  # With a slot for every core, each keeps its own.
     runtime.progress = memoryview(mmap.mmap(-1, 16)).cast("d")
     if not settings.in_process:  # Fork before the task is read, so that no guest has a copy.
         guests = GuestPool(settings, slot, runtime.main, runtime.progress)
@@ -54,12 +55,6 @@ def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
         reply(_score(evaluator, guests, Request(**json.loads(line))))
 
 
-def _choose_core(slot: int, slots: int) -> None:
-    """Pin this slot to its own core if there is a slot for every core."""
-    if linux.IS_LINUX and slots == len(cores := sorted(os.sched_getaffinity(0))):
-        os.sched_setaffinity(0, {cores[slot]})
-
-
 def _describe_sandbox(guests: GuestPool, settings: WorkerSettings) -> dict[str, Any]:
     with guests.connect([""], 1) as channel:
         runtime.start_guest(channel, ProbeGuest, settings)
@@ -85,13 +80,9 @@ def _score_batch(evaluator: TaskEvaluator, guests: GuestPool, request: Request) 
     try:
         evaluator.evaluate(guests.connect, request, results)
     except ProgramFailure as failure:
-        shared["scores"] = []
-        shared["failure"] = {
-            "kind": failure.kind,
-            "message": clean_text(failure.message),
-            "detail": clean_text(failure.detail),
-            "seed": seeds[failure.episode % len(seeds)],
-        }
+        seed = seeds[failure.episode % len(seeds)]
+        texts = {"message": clean_text(failure.message), "detail": clean_text(failure.detail)}
+        shared = {"scores": [], "failure": {"kind": failure.kind, **texts, "seed": seed}}
     shared["output"] = guests.take_output()
     shared["seconds"] = (perf_counter() - began) / len(programs)
     return [vars(result) | shared for result in results]

@@ -67,7 +67,10 @@ def _relay(host: BinaryIO, scorers: list[socket.socket], settings: WorkerSetting
     task = json.loads(sys.stdin.buffer.readline() or "null")
     if task is None:
         return
-    _write_task_files(task.pop("files"), settings.task_folder)
+    for name, content in task.pop("files").items():
+        path = settings.task_folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(base64.b64decode(content))
     for connection in scorers:
         connection.sendall(json.dumps(task).encode() + b"\n")
 
@@ -92,9 +95,3 @@ def _relay(host: BinaryIO, scorers: list[socket.socket], settings: WorkerSetting
                     else:
                         host.write(b"%d %b\n" % (slots[fd], bytes(line)))
                         host.flush()
-
-
-def _write_task_files(files: dict[str, str], folder: Path) -> None:
-    for name, content in files.items():
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(base64.b64decode(content))

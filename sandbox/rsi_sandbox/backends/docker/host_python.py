@@ -56,12 +56,8 @@ def _libraries(binaries: list[Path]) -> dict[str, str]:
     """Map each shared library's path in the image to its file on the host."""
     found = _run_ldd(binaries)
     folders = sorted({Path(path).parent for path in found.values()})
-    extras = {
-        path.name: path
-        for folder in folders
-        for path in folder.iterdir()
-        if _EXPECTED_BY_WHEELS.fullmatch(path.name) and path.exists()
-    }
+    files = [path for folder in folders for path in folder.iterdir()]
+    extras = {f.name: f for f in files if _EXPECTED_BY_WHEELS.fullmatch(f.name) and f.exists()}
     expected = {f"{LIBRARIES}/{name}": str(path) for name, path in extras.items()}
     return _run_ldd(list(extras.values())) | expected | found
 
@@ -71,12 +67,12 @@ def _run_ldd(binaries: list[Path]) -> dict[str, str]:
         listing = subprocess.run(["ldd", *binaries], capture_output=True, text=True).stdout
     except FileNotFoundError as error:
         raise SandboxError("ldd is missing. Install it, or pass --base-image.") from error
-    # The loader is named by its full path, and must stay there.
-    return {
-        name if name.startswith("/") else f"{LIBRARIES}/{Path(name or path).name}": path
-        for arrow, path in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x", listing, re.MULTILINE)
-        for name in [arrow or path]
-    }
+    libraries = {}
+    for name, path in re.findall(r"^\t(?:(\S+) => )?(/.+) \(0x", listing, re.MULTILINE):
+        name = name or path
+        # The loader is named by its full path, and must stay there.
+        libraries[name if name.startswith("/") else f"{LIBRARIES}/{Path(name).name}"] = path
+    return libraries
 
 
 def compile_packages() -> None:

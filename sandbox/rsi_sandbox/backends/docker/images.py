@@ -37,8 +37,7 @@ class Image:
     python: str = "python3"
     flags: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
-    mounts: dict[str, str] = field(default_factory=dict)
-    """This maps each of the host's package folders to its path in the container."""
+    mounts: dict[str, str] = field(default_factory=dict)  # Host folder -> path in the container.
 
 
 def find_or_build(client: DockerClient, spec: ImageSpec, notify: Notify) -> Image:

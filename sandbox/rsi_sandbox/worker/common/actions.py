@@ -34,10 +34,8 @@ def width(space: Space) -> int:
     if isinstance(space, spaces.Dict):
         return sum(map(width, space.spaces.values()))
     if not isinstance(space, _SIMPLE_SPACES):
-        raise TaskError(
-            f"{type(space).__name__} action spaces are not supported. "
-            "Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
-        )
+        advice = "Use Box, Discrete, MultiDiscrete, MultiBinary, Tuple or Dict."
+        raise TaskError(f"{type(space).__name__} action spaces are not supported. {advice}")
     return math.prod(space.shape or ())
 
 

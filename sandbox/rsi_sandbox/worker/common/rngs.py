@@ -26,8 +26,7 @@ class EpisodeRngs:
         return np.random.RandomState(self.seed % 2**32)
 
 
-current = [EpisodeRngs(0)]
-"""Assign to `current[0]` before running an episode's code."""
+current = [EpisodeRngs(0)]  # Assign to `current[0]` before running an episode's code.
 
 
 class _CurrentRandomState(np.random.RandomState):

@@ -14,14 +14,9 @@ class WorkerSettings:
     in_process: bool
     shares_task: bool
     site_packages: list[str]
-    root: Path
-    """This folder holds `task/`, for scorers, and `slot0/`, `slot1/`…, for guests."""
-    max_processes: int | None = None
-    """This sets RLIMIT_NPROC where no container limits the number of processes."""
+    root: Path  # It holds `task/`, for scorers, and `slot0/`, `slot1/`…, for guests.
+    max_processes: int | None = None  # This sets RLIMIT_NPROC where no container limits processes.
 
     @property
     def task_folder(self) -> Path:
         return self.root / "task"
-
-    def scratch(self, slot: int) -> Path:
-        return self.root / f"slot{slot}"

@@ -10,9 +10,8 @@ import numpy as np
 from rsi_sandbox.worker.common import actions, rngs
 from rsi_sandbox.worker.common.channel import Channel, Connect
 from rsi_sandbox.worker.common.errors import ProgramFailure, summarise
-from rsi_sandbox.worker.evaluators import base, environment
+from rsi_sandbox.worker.evaluators import base, environment, recording
 from rsi_sandbox.worker.evaluators.base import ProgramResult, Request
-from rsi_sandbox.worker.evaluators.recording import Recorder
 from rsi_sandbox.worker.guests.policy import PICKLED, RAW
 from rsi_sandbox.worker.guests.runtime import Guest, start_guest
 
@@ -76,8 +75,7 @@ class PolicyEvaluator(base.TaskEvaluator):
             if not math.isfinite(total):
                 raise ProgramFailure("invalid", f"the return is {total}", episode=episode)
             results[episode // len(seeds)].scores.append(total)
-        for index, result in enumerate(results):
-            first = index * len(seeds)
+        for result, first in zip(results, range(0, count, len(seeds)), strict=True):
             result.metrics = base.mean_metrics(metrics[first : first + len(seeds)])
 
     def _play(
@@ -133,9 +131,9 @@ class PolicyEvaluator(base.TaskEvaluator):
             return self._spare_envs.pop()
         return environment.make(self.task["env_id"], self.task["env_args"])
 
-    def _make_recorder(self, kind: str) -> Recorder:
+    def _make_recorder(self, kind: str) -> recording.Recorder:
         arguments = self.task["env_args"] | {"render_mode": "rgb_array"}
         try:
-            return Recorder(environment.make(self.task["env_id"], arguments), kind)
+            return recording.Recorder(environment.make(self.task["env_id"], arguments), kind)
         except TypeError:
             raise ProgramFailure("invalid", "the environment takes no render_mode") from None

@@ -106,7 +106,7 @@ class ShinkaGuest(ExternalGuest):
 
 def _run_cascade(path: str, cascade: list[float] | None) -> tuple[dict[str, Any], dict[str, Any]]:
     """Run OpenEvolve's stages while each threshold is met, and merge the metrics and artifacts."""
-    module, await_result = importlib.import_module("evaluator"), runtime.make_awaiter("")
+    module = importlib.import_module("evaluator")
     has_stages = cascade is not None and hasattr(module, "evaluate_stage1")
     stages = [f"evaluate_stage{n}" for n in (1, 2, 3)] if has_stages else ["evaluate"]
     metrics: dict[str, Any] = {}
@@ -116,8 +116,7 @@ def _run_cascade(path: str, cascade: list[float] | None) -> tuple[dict[str, Any]
             break
         result = getattr(module, name)(path)
         if hasattr(result, "cr_frame"):
-            await_result = runtime.make_awaiter("asyncio")
-        result = await_result(result)
+            result = runtime.make_awaiter("asyncio")(result)
         if not isinstance(found := getattr(result, "metrics", result), Mapping):
             raise ProgramFailure("invalid", f"{name} returned {result!r}, not a dict of metrics")
         metrics |= found

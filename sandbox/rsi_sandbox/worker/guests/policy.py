@@ -25,7 +25,9 @@ class PolicyGuest:
     def __init__(
         self, programs: list[str], seeds: list[int], spaces: bytes, doc: str, timeout: float
     ) -> None:
-        _install_rsikit_alias()
+        # Programs may say `from rsikit import Policy` without having that package.
+        sys.modules["rsikit"] = rsikit = ModuleType("rsikit")
+        vars(rsikit)["Policy"] = Policy
         self._observation_space, self._action_space = pickle.loads(spaces)
         self._timeout = timeout
         self._await = runtime.make_awaiter(programs[0])
@@ -125,9 +127,3 @@ def _accepts(function: Any, name: str) -> bool:
         return True
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return name in named or bool(code.co_flags & inspect.CO_VARKEYWORDS)
-
-
-def _install_rsikit_alias() -> None:
-    """Make `from rsikit import Policy` work without that package."""
-    sys.modules["rsikit"] = module = ModuleType("rsikit")
-    vars(module)["Policy"] = Policy

@@ -20,7 +20,6 @@ from rsi_sandbox.worker.common.channel import FAILED, LENGTH, MAX_OUTPUT_BYTES, 
 from rsi_sandbox.worker.common.errors import ProgramFailure, summarise
 
 FILENAME = "program.py"
-
 progress = memoryview(bytearray(16)).cast("d")
 """This holds (start of the current call, its episode). Each scorer swaps in shared memory."""
 

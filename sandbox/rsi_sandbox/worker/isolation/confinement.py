@@ -49,7 +49,7 @@ class Confinement:
         """Confine the calling process. This cannot be undone."""
         os.setpgid(0, 0)
         linux.die_with_parent()
-        _raise_oom_score()
+        linux.raise_oom_score()
         _limit(resource.RLIMIT_DATA, self._baseline + self._settings.memory_mb * _MB)
         if self._settings.max_processes:
             _limit(resource.RLIMIT_NPROC, self._settings.max_processes)
@@ -61,29 +61,17 @@ class Confinement:
 
 def python_folders(site_packages: list[str]) -> list[Path]:
     """List the interpreter's folders and packages, but not users' projects on `sys.path`."""
-    prefix = Path(sys.base_prefix)
-    folders = [prefix / name for name in ("bin", "lib", "lib64")]
-    # The engine is left out, because it holds the data and evaluators of the built-in tasks.
-    packages = [each for folder in site_packages for each in _without(Path(folder), "rsi_engine")]
-    return [*folders, Path(sys.executable), *packages]
-
-
-def _without(folder: Path, name: str) -> list[Path]:
-    if not (folder / name).exists():
-        return [folder]
-    return [each for each in folder.iterdir() if each.name != name]
+    folders = [Path(sys.base_prefix, name) for name in ("bin", "lib", "lib64")]
+    folders.append(Path(sys.executable))
+    for folder in map(Path, site_packages):
+        # The engine is left out, because it holds the data and evaluators of the built-in tasks.
+        if (folder / "rsi_engine").exists():
+            folders += [each for each in folder.iterdir() if each.name != "rsi_engine"]
+        else:
+            folders.append(folder)
+    return folders
 
 
 def _limit(kind: int, value: int) -> None:
     with contextlib.suppress(ValueError, OSError):  # A lower limit is in force, or macOS refuses.
         resource.setrlimit(kind, (value, value))
-
-
-def _raise_oom_score() -> None:
-    """Make this process the first that the kernel kills when memory runs out."""
-    linux.expose_memory()
-    with contextlib.suppress(OSError):
-        fd = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
-        os.write(fd, b"1000")
-        os.close(fd)
-    linux.hide_memory()

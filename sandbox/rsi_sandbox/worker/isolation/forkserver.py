@@ -21,9 +21,7 @@ from rsi_sandbox.worker.common.settings import WorkerSettings
 from rsi_sandbox.worker.isolation import linux
 from rsi_sandbox.worker.isolation.confinement import Confinement
 
-GuestMain = Callable[[int, int], None]
-"""Runs in the guest, given the descriptors to read from and write to."""
-
+GuestMain = Callable[[int, int], None]  # Runs in the guest, given the pipes to read and write.
 _FORK_RETRY_SECONDS = 120
 
 

@@ -1,5 +1,6 @@
 """Wraps process calls that the standard library lacks. Only `fork` has any effect off Linux."""
 
+import contextlib
 import ctypes
 import os
 import signal
@@ -26,9 +27,14 @@ def hide_memory() -> None:
     _prctl(_SET_DUMPABLE, 0)
 
 
-def expose_memory() -> None:
-    """Undo `hide_memory`, which also bars a process from writing its own /proc files."""
-    _prctl(_SET_DUMPABLE, 1)
+def raise_oom_score() -> None:
+    """Make this process the first that the kernel kills when memory runs out."""
+    _prctl(_SET_DUMPABLE, 1)  # A process with hidden memory cannot write its own /proc files.
+    with contextlib.suppress(OSError):
+        fd = os.open("/proc/self/oom_score_adj", os.O_WRONLY)
+        os.write(fd, b"1000")
+        os.close(fd)
+    hide_memory()
 
 
 def die_with_parent() -> None:

@@ -9,7 +9,6 @@ from time import monotonic
 
 from rsi_sandbox.worker.common import errors
 from rsi_sandbox.worker.common.channel import LENGTH, MAX_MESSAGE_BYTES, OK
-from rsi_sandbox.worker.common.errors import ProgramFailure
 
 _POLL_MS = 25
 
@@ -24,8 +23,7 @@ class PipeChannel:
 
     to_guest: int
     from_guest: int
-    progress: "memoryview[float]"
-    """The guest writes here when its current call began, and which episode the call is for."""
+    progress: "memoryview[float]"  # The guest writes its current call's start and episode here.
     episodes: int
     timeout: float
     call_timeout: float
@@ -95,13 +93,13 @@ class PipeChannel:
                 call, call_began = latest, now
             elif now - call_began > self.call_timeout:
                 message = f"one call took over {self.call_timeout:g} s"
-                raise ProgramFailure("timeout", message, episode=self.episode())
+                raise errors.ProgramFailure("timeout", message, episode=self.episode())
             if pipe.poll(_POLL_MS):
                 return
 
-    def _reported_failure(self, report: bytes) -> ProgramFailure:
+    def _reported_failure(self, report: bytes) -> errors.ProgramFailure:
         with contextlib.suppress(ValueError, TypeError, RecursionError):
             kind, message, detail = map(errors.clean_text, json.loads(report))
             if kind in errors.FAILURE_KINDS:
-                return ProgramFailure(kind, message, detail, self.episode())
+                return errors.ProgramFailure(kind, message, detail, self.episode())
         return errors.malformed_reply(self.episode())

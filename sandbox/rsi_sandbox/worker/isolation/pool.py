@@ -32,8 +32,9 @@ class GuestPool:
     def __init__(
         self, settings: WorkerSettings, slot: int, main: GuestMain, progress: "memoryview[float]"
     ) -> None:
-        self._light = ForkServer(settings, settings.scratch(slot) / "light", main)
-        self._heavy = ForkServer(settings, settings.scratch(slot) / "heavy", main)
+        scratch = settings.root / f"slot{slot}"
+        self._light = ForkServer(settings, scratch / "light", main)
+        self._heavy = ForkServer(settings, scratch / "heavy", main)
         self._progress, self._memory_mb = progress, settings.memory_mb
         self._output = b""
         self.timeout = self.call_timeout = 60.0
@@ -56,7 +57,7 @@ class GuestPool:
         channel = PipeChannel(to_guest, from_guest, self._progress, episodes, *timeouts)
         try:
             try:
-                with _on_one_core(pid):
+                with _on_one_core(pid) if linux.IS_LINUX else contextlib.nullcontext():
                     yield channel
             finally:
                 server.replace_guest()
@@ -86,9 +87,6 @@ def _heavy_modules(program: str) -> set[str]:
 @contextlib.contextmanager
 def _on_one_core(guest: int) -> Iterator[None]:
     """Pin scorer and guest to one core: they take turns, and waking a second core is slow."""
-    if not linux.IS_LINUX:
-        yield
-        return
     allowed = os.sched_getaffinity(0)
     with contextlib.suppress(OSError):
         core = {linux.libc.sched_getcpu()}

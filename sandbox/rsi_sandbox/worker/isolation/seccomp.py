@@ -63,7 +63,10 @@ _SIGNALS: _Calls = {
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
 _LOAD, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
-_ALLOW, _IGNORE, _REFUSE = 0x7FFF0000, 0x50000, 0x50000 | errno.EPERM
+# An instruction is (operation, how far to jump if true, how far if false, operand).
+_ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
+_IGNORE = (_RETURN, 0, 0, 0x50000)
+_REFUSE = (_RETURN, 0, 0, 0x50000 | errno.EPERM)
 _X32_CALLS = 0x40000000
 _SET_SECCOMP, _MODE_FILTER = 22, 2
 
@@ -73,31 +76,18 @@ def compile_filter(*, block_signals: bool) -> bytes | None:
     if not IS_LINUX or platform.machine() not in _ARCHITECTURES:
         return None
     column, architecture = _ARCHITECTURES[platform.machine()]
-    program = [
-        (_LOAD, 0, 0, _ARCHITECTURE),
-        (_JUMP_IF_EQUAL, 1, 0, architecture),
-        (_RETURN, 0, 0, _REFUSE),
-        (_LOAD, 0, 0, _NUMBER),
-        (_JUMP_IF_AT_LEAST, 0, 1, _X32_CALLS),
-        (_RETURN, 0, 0, _REFUSE),
-    ]
-    only_on_self = [
-        (_LOAD, 0, 0, _FIRST_ARGUMENT),
-        (_JUMP_IF_EQUAL, 0, 1, 0),
-        (_RETURN, 0, 0, _ALLOW),
-        (_RETURN, 0, 0, _REFUSE),
-    ]
-    for calls, action in (
-        (_REFUSED, [(_RETURN, 0, 0, _REFUSE)]),
-        (_IGNORED, [(_RETURN, 0, 0, _IGNORE)]),
-        (_ON_SELF | (_SIGNALS if block_signals else {}), only_on_self),
-    ):
+    # Calls of another architecture or of x32 are refused, since their numbers differ.
+    program = [(_LOAD, 0, 0, _ARCHITECTURE), (_JUMP_IF_EQUAL, 1, 0, architecture), _REFUSE]
+    program += [(_LOAD, 0, 0, _NUMBER), (_JUMP_IF_AT_LEAST, 0, 1, _X32_CALLS), _REFUSE]
+    on_self = _ON_SELF | (_SIGNALS if block_signals else {})
+    allow_if_zero = [(_LOAD, 0, 0, _FIRST_ARGUMENT), (_JUMP_IF_EQUAL, 0, 1, 0), _ALLOW, _REFUSE]
+    for calls, action in ((_REFUSED, [_REFUSE]), (_IGNORED, [_IGNORE]), (on_self, allow_if_zero)):
         numbers = [number for pair in calls.values() if (number := pair[column]) is not None]
         # A match jumps to the action that follows the group; the last miss jumps over it.
         for remaining, number in zip(reversed(range(len(numbers))), numbers, strict=True):
             program.append((_JUMP_IF_EQUAL, remaining, 0 if remaining else len(action), number))
         program += action
-    program.append((_RETURN, 0, 0, _ALLOW))
+    program.append(_ALLOW)
     return b"".join(struct.pack("HBBI", *instruction) for instruction in program)
 
 
