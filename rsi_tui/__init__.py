@@ -1,1 +1,4 @@
-"""The command line and the terminal app. They only read runs; every module here is internal."""
+"""Provides the `rsi-tui` command and its terminal app. Every module here is internal.
+
+Each layer imports only those after it: `cli`, `app`, `export` and `options`, `rendering`.
+"""

@@ -1,3 +1,5 @@
-from rsi_tui.cli import main
+"""Runs the command line for `python -m rsi_tui`."""
+
+from rsi_tui.cli.main import main
 
 main()

@@ -1,4 +1,4 @@
-"""What the app has on its screen."""
+"""Reads the text on a running app's screen, for tests to check or wait for."""
 
 import asyncio
 
@@ -10,6 +10,7 @@ def screen_text(app):
 
 
 async def shown(app, words, seconds=60, read=screen_text):
+    """Waits until the words are on screen, and returns the screen's text. Fails on a timeout."""
     try:
         async with asyncio.timeout(seconds):
             while words not in read(app):

@@ -1,0 +1,1 @@
+"""Holds the Textual app: `application` opens `screens`, which are made of `widgets`."""

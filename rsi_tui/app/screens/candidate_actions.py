@@ -1,0 +1,128 @@
+"""Lets the user watch, breed or edit a candidate, from the run screen or the detail screen."""
+
+import contextlib
+import functools
+import itertools
+import os
+import shlex
+import subprocess
+from pathlib import Path
+
+from textual import work
+from textual.app import SuspendNotSupported
+from textual.binding import Binding
+
+from rsi_engine.core import commands
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.programs import parsing
+from rsi_engine.storage import inbox
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.tasks.registry import task_of
+from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.files import read_text, write_file
+from rsi_tui.app.screens.base import BaseScreen
+from rsi_tui.app.screens.dialogs import ConfirmDialog
+from rsi_tui.app.screens.run_kinds import unavailable_actions
+from rsi_tui.rendering import text
+
+CANDIDATE_BINDINGS = (
+    Binding("v", "view", "Watch", tooltip="Watch this candidate play, or see its picture"),
+    Binding("n", "breed", "Breed", tooltip="Have this candidate bred next"),
+    Binding("e", "edit", "Edit", tooltip="Edit this candidate in $EDITOR, and have it scored"),
+)
+
+
+class CandidateScreen(BaseScreen):
+    """Offers these actions for the `candidate` that a subclass names, once its run is read."""
+
+    reader: RunReader | None
+
+    @property
+    def candidate(self) -> Candidate | None:
+        raise NotImplementedError
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if self.reader is None or action in unavailable_actions(self.reader):
+            return False
+        return action != "view" or self._task_can_draw
+
+    @functools.cached_property
+    def _task_can_draw(self) -> bool:
+        assert self.reader
+        files = {}
+        with contextlib.suppress(OSError):
+            files["evaluate.py"] = (self.reader.folder.task / "evaluate.py").read_bytes()
+        return task_of(self.reader.state.task).can_draw(files)
+
+    def _candidate_with_code(self) -> tuple[RunReader, Candidate]:
+        if self.reader is None or (candidate := self.candidate) is None or candidate.code is None:
+            raise UsageError("Choose a candidate that has code.")
+        return self.reader, candidate
+
+    def action_view(self) -> None:
+        from rsi_tui.app.screens.play import PlayScreen  # Imported late: it loads NumPy.
+
+        with self.showing_errors():
+            self.app.push_screen(PlayScreen(*self._candidate_with_code()))
+
+    def action_breed(self) -> None:
+        with self.showing_errors():
+            reader, candidate = self._candidate_with_code()
+            self._send_request(reader, commands.Breed(candidate.id), f"{candidate.id} will be bred")
+
+    @work(exclusive=True, group="edit")
+    async def action_edit(self) -> None:
+        with self.showing_errors():
+            reader, candidate = self._candidate_with_code()
+            _check_request(reader, commands.Submit(candidate.id, ""))
+            path = _new_draft(reader, candidate)
+            while (code := self._run_editor(path)) != candidate.code:
+                if (problem := _syntax_problem(reader, code)) is None:
+                    request = commands.Submit(candidate.id, code)
+                    self._send_request(reader, request, "It will be scored")
+                    return
+                question = f"{problem}. Your edit is kept as {text.short_path(path)}."
+                if not await self.app.push_screen_wait(ConfirmDialog(question, "Edit again")):
+                    return
+            path.unlink()
+            self.show_message("Nothing was changed, so nothing was sent.")
+
+    def _run_editor(self, path: Path) -> str:
+        editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+        with contextlib.ExitStack() as terminal:
+            with contextlib.suppress(SuspendNotSupported):
+                terminal.enter_context(self.app.suspend())
+            try:
+                status = subprocess.run([*shlex.split(editor), path], check=False).returncode
+                cause = f"it ended with status {status}" if status else ""
+            except (OSError, ValueError) as error:
+                cause = getattr(error, "strerror", str(error))
+        if cause:
+            raise RunError(f"The editor, {editor}, failed: {cause}. Set $EDITOR. Nothing was sent.")
+        return read_text(path, parsing.MAX_PROGRAM_BYTES)
+
+    def _send_request(self, reader: RunReader, request: commands.Request, message: str) -> None:
+        _check_request(reader, request)
+        inbox.send(reader.folder, request)
+        self.show_message(f"{message} {'next' if reader.is_live else 'when the run is resumed'}.")
+
+
+def _check_request(reader: RunReader, request: commands.Request) -> None:
+    if refusal := reader.state.refusal(request):
+        raise UsageError(f"{refusal.capitalize()}.")
+
+
+def _new_draft(reader: RunReader, candidate: Candidate) -> Path:
+    """Copies the code to a new file in the run's folder, so that no earlier edit is lost."""
+    names = (f"c{candidate.number}-{n}{reader.state.task.suffix}" for n in itertools.count(1))
+    path = next(path for name in names if not (path := reader.folder.edits / name).exists())
+    write_file(path, str(candidate.code).encode())
+    return path
+
+
+def _syntax_problem(reader: RunReader, code: str) -> str | None:
+    try:
+        task_of(reader.state.task).fingerprint(code)
+    except parsing.InvalidProgram as problem:
+        return problem.message
+    return None

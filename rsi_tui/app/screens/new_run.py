@@ -1,0 +1,195 @@
+"""Shows the form for a new run. It builds a command line, and checks it as the command would."""
+
+import asyncio
+import shlex
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.text import Text
+from textual import on, work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Horizontal, VerticalScroll
+from textual.suggester import SuggestFromList
+from textual.widget import Widget
+from textual.widgets import Footer, Input, Label, Select, Static, TabPane
+
+from rsi_engine.config.options import options_of
+from rsi_engine.config.spec import Budget, Models, Spec
+from rsi_engine.config.study import LABS, DqnSettings, Study, Training
+from rsi_engine.core import events
+from rsi_engine.core.state import RunState
+from rsi_engine.runner import doctor, launch
+from rsi_engine.runner.options import Methods
+from rsi_engine.tasks import builtin
+from rsi_engine.util.errors import RunError, UsageError
+from rsi_tui.app.screens.base import BaseScreen, RunChosen
+from rsi_tui.app.widgets.pages import Pages
+from rsi_tui.app.widgets.theme import palette
+from rsi_tui.options.start_commands import plan_command_line
+from rsi_tui.rendering.text import one_line
+
+_DEBOUNCE_SECONDS = 0.15
+
+
+class _Form(NamedTuple):
+    title: str
+    subject: str
+    """The label of the first field, which holds the command's argument."""
+    default: str
+    suggestions: dict[str, str]
+    """Maps each value to suggest in the first field to a line that describes it."""
+    option_keys: str
+
+
+_SETTINGS = (Methods, Spec, Budget, Models, Training, Study, DqnSettings)
+_OPTIONS = {option.key: option for settings in _SETTINGS for option in options_of(settings)}
+_TASKS = {entry.name: entry.summary for entry in builtin.catalog()}
+_FORMS = {
+    "run": _Form("Evolve", "Task", "Acrobot-v1", _TASKS, "minutes search controller model dollars"),
+    "train": _Form("Train", "Environment", "CartPole-v1", _TASKS, "algo steps seeds device"),
+    "lab": _Form("Lab", "Lab", "codelab", LABS, "seeds device"),
+}
+_INITIAL_VALUES = {"minutes": "2"}
+
+
+class NewRunScreen(BaseScreen):
+    """Offers a page of fields for each of the commands `run`, `train` and `lab`."""
+
+    AUTO_FOCUS = ""
+    BINDINGS = [
+        Binding("ctrl+s", "start", "Start", key_display="enter", tooltip="Start; ^s does so too"),
+        Binding("ctrl+n", "next_kind", "Evolve, train or lab", tooltip="The next kind of run"),
+        Binding("ctrl+y", "copy", "Copy command", tooltip="Copy the command line"),
+        Binding("escape", "app.pick", "Back", tooltip="Back to the list of runs"),
+        Binding("down", "app.focus_next", show=False),
+        Binding("up", "app.focus_previous", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._pages, self._is_starting = Pages(initial="run"), False
+        self._command, self._verdict = Static(id="command"), Static(id="verdict")
+        self._checks = Static(id="checks")
+
+    def compose(self) -> ComposeResult:
+        yield Static(Text.assemble(("rsi-tui", "bold"), ("  a new run", "dim")), id="heading")
+        with self._pages:
+            for verb, form in _FORMS.items():
+                fields = VerticalScroll(*_fields(verb, form), can_focus=False)
+                yield TabPane(form.title, fields, id=verb)
+        yield from (self._checks, self._command, self._verdict)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._focus_page()
+        self._check_machine()
+        self.redraw_with_theme(self._changed)
+
+    @work
+    async def _check_machine(self) -> None:
+        lines = []
+        async for name, level, words, _ in doctor.quick_checks():
+            mark = "✓" if level == "ok" else "!"
+            lines.append(Text.assemble(f"{mark} {name:<8}", one_line(words, "dim")))
+            self._checks.update(Text("\n").join(lines))
+
+    @on(Pages.TabActivated)
+    def _focus_page(self) -> None:
+        if not self._pages.get_pane(self._pages.active).has_focus_within:
+            self.set_focus(self.query_one(f"#{self._pages.active}-subject", Input))
+            self._check()
+
+    def action_next_kind(self) -> None:
+        self._pages.turn(1)
+        self._focus_page()  # Without waiting for the message, so that typing can go on.
+
+    def _field_value(self, key: str) -> str:
+        field = self.query_one(f"#{self._pages.active}-{key}")
+        assert isinstance(field, Input | Select)
+        return str(field.value).strip()
+
+    def _command_line(self) -> list[str]:
+        form = _FORMS[self._pages.active]
+        if not (subject := self._field_value("subject")):
+            raise UsageError(f"Name the {form.subject.lower()}.")
+        words = [self._pages.active, subject]
+        for option in (_OPTIONS[key] for key in form.option_keys.split()):
+            if (value := self._field_value(option.key)) not in ("", str(option.default)):
+                words += [option.flag, value]
+        try:
+            return words + shlex.split(self._field_value("more"))
+        except ValueError as error:
+            raise UsageError(f"In the other flags: {str(error).lower()}.") from None
+
+    @on(Input.Changed)
+    @on(Select.Changed)
+    def _changed(self) -> None:
+        if not self._is_starting:
+            self._check()
+
+    @work(exclusive=True, group="plan")
+    async def _check(self) -> None:
+        try:
+            words = self._command_line()
+            self._command.update(one_line(f"$ rsi-tui {shlex.join(words)}", limit=2000))
+            await asyncio.sleep(_DEBOUNCE_SECONDS)
+            plan, _ = await plan_command_line(words)
+        except RunError as error:
+            self._set_verdict(f"✗ {error}", palette(self.app).bad)
+        else:
+            is_free = not plan.spec.models.names
+            cost = "It is free." if is_free else "It calls a model, which may cost money."
+            about = _FORMS[self._pages.active].suggestions.get(words[1], "")
+            self._set_verdict(f"✓ Enter starts it. {cost} {about}", palette(self.app).good)
+
+    def _set_verdict(self, words: str, style: str) -> None:
+        self._verdict.update(one_line(words, style, 600))
+
+    def on_input_submitted(self) -> None:
+        self.action_start()
+
+    def action_start(self) -> None:
+        if not self._is_starting:
+            self._is_starting = True
+            self._start()
+
+    @work(exclusive=True, group="plan")
+    async def _start(self) -> None:
+        def show_notice(event: events.Event, _: RunState) -> None:
+            if isinstance(event, events.Noticed):
+                self._set_verdict(f"… {event.text}", palette(self.app).accent)
+
+        try:
+            self._set_verdict("… Starting.", palette(self.app).accent)
+            plan, out = await plan_command_line(self._command_line())
+            self.post_message(RunChosen(await launch.start(plan, out, show_notice)))
+        except RunError as error:
+            self._set_verdict(f"✗ {error}", palette(self.app).bad)
+        finally:
+            self._is_starting = False
+
+    def action_copy(self) -> None:
+        with self.showing_errors():
+            self.app.copy_to_clipboard(f"rsi-tui {shlex.join(self._command_line())}")
+            self.show_message("Copied, if this terminal allows it.")
+
+
+def _fields(verb: str, form: _Form) -> Iterator[Widget]:
+    def row(label: str, field: Widget) -> Widget:
+        return Horizontal(Label(label), field, classes="field")
+
+    suggester = SuggestFromList(form.suggestions, case_sensitive=False)
+    id, hint = f"{verb}-subject", ", ".join(form.suggestions)
+    yield row(form.subject, Input(form.default, hint, id=id, suggester=suggester, compact=True))
+    for option in (_OPTIONS[key] for key in form.option_keys.split()):
+        id = f"{verb}-{option.key}"
+        if option.choices:
+            field: Widget = Select.from_values(
+                option.choices, value=option.default, allow_blank=False, id=id, compact=True
+            )
+        else:
+            field = Input(_INITIAL_VALUES.get(option.key), option.about.help, id=id, compact=True)
+        yield row(option.key.capitalize(), field)
+    more = f"Any that `rsi-tui {verb} --help` lists."
+    yield row("Other flags", Input(placeholder=more, id=f"{verb}-more", compact=True))

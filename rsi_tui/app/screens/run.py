@@ -1,0 +1,279 @@
+"""Shows one run. It follows the run's event log, and sends the user's commands to its engine."""
+
+import asyncio
+import gc
+import itertools
+import time
+from collections import deque
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Container
+from textual.events import DescendantFocus
+from textual.widget import Widget
+from textual.widgets import Footer, Input, Static, Tab, Tabs
+
+from rsi_engine.core import commands
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
+from rsi_engine.storage.reader import RunReader, open_reader
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import RunError
+from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
+from rsi_tui.app.screens.detail import DetailScreen
+from rsi_tui.app.screens.dialogs import ConfirmDialog, InputDialog
+from rsi_tui.app.screens.run_kinds import Panes, panes_for
+from rsi_tui.app.widgets.activity import MAX_EVENTS, Activity
+from rsi_tui.app.widgets.learning_curve import LearningCurve
+from rsi_tui.app.widgets.row_list import RowList
+from rsi_tui.app.widgets.status_line import StatusLine
+from rsi_tui.export.exporter import export
+from rsi_tui.rendering import text
+from rsi_tui.rendering.run_kinds import view_of
+
+_TICKS_PER_SECOND = 2
+_LONG_LOG_EVENTS, _PREVIEW_SECONDS = 5000, 1.0
+_STAGGER_SECONDS = 0.03
+_PANE_IDS = ("leaderboard", "family", "curve", "activity")
+
+
+class RunScreen(CandidateScreen):
+    """Shows four panes in a grid, or one at a time under tabs when it is narrow or zoomed."""
+
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (100, "-wide")]
+    AUTO_FOCUS = ""
+    BINDINGS = [
+        Binding("q", "app.quit", "Detach", tooltip="Leave. A live run goes on without you"),
+        Binding("question_mark", "help", "Help", tooltip="Show the keys; Tab or 1-4 picks a pane"),
+        Binding("s", "stop", "Stop", tooltip="Stop the run; it can be resumed"),
+        Binding("p", "pause", "Pause", tooltip="Pause the run, or let it go on"),
+        Binding("r", "resume", "Resume", tooltip="Resume the run"),
+        Binding("b", "budget", "Budget", tooltip="Add to the budget"),
+        Binding("t", "hint", "Hint", tooltip="Give the model a hint"),
+        *CANDIDATE_BINDINGS,
+        Binding(
+            "o", "export", "Export", show=False, tooltip="Export programs, tables and a report"
+        ),
+        Binding("slash", "filter", "Filter", show=False, tooltip="Filter the leaderboard"),
+        Binding(
+            "x", "axis", "Axis", tooltip="Draw the curve against something else, or the next chart"
+        ),
+        Binding("i", "group", "Island", tooltip="Draw the next island's or family's curve"),
+        Binding("z", "zoom", "Zoom", tooltip="Maximise this pane, or restore it"),
+        Binding("escape", "back", "Back", show=False, tooltip="Back to the list of runs"),
+        *(Binding(str(n), f"pane('{id}')", show=False) for n, id in enumerate(_PANE_IDS, 1)),
+        Binding("tab", "next_pane(1)", show=False),
+        Binding("shift+tab", "next_pane(-1)", show=False),
+    ]
+
+    _panes: Panes
+
+    def __init__(self, folder: RunFolder) -> None:
+        super().__init__()
+        self.folder = folder
+        self.reader: RunReader | None = None
+        self._recent = deque[Event](maxlen=MAX_EVENTS)
+        self._placeholder = Static("Reading the run…", id="placeholder")
+        self._pane_id = _PANE_IDS[0]
+        self._has_chosen = False
+        """Until the user picks a candidate, the cursors follow the best."""
+
+    def compose(self) -> ComposeResult:
+        yield self._placeholder
+        hint = "Filter by id, name, operator, model or island"
+        yield Input(placeholder=hint, id="filter", compact=True)
+        yield Footer(compact=True, show_command_palette=False)
+
+    def on_mount(self) -> None:
+        self._follow()
+
+    @work
+    async def _follow(self) -> None:
+        try:
+            async with open_reader(self.folder) as reader:
+                await self._read_so_far(reader)
+                status, has_events, ticks = "", True, itertools.count()
+                # A closing screen removes its widgets before it cancels this worker.
+                while self._placeholder.is_attached:
+                    if has_events or reader.status != status:
+                        await self._update(reader)
+                    if reader.status != status and self.is_attached:
+                        status = reader.status
+                        self._status_changed(reader)
+                    if reader.is_live and next(ticks) % _TICKS_PER_SECOND == 0:
+                        self._status_line.refresh()
+                    await asyncio.sleep(1 / _TICKS_PER_SECOND)
+                    has_events = await reader.catch_up(self._record_activity)
+        except RunError as error:
+            self.reader = None
+            await self.remove_children("StatusLine, Tabs, #panes")
+            self._placeholder.update(text.safe(f"✗ {error}"))
+            self._placeholder.display = True
+            self.refresh_bindings()
+
+    async def _read_so_far(self, reader: RunReader) -> None:
+        """Reads the events logged so far. The panes show a long log while it is being read."""
+        length, due = await reader.database.length(), 0.0
+        async for _ in reader.catching_up(self._record_activity):
+            gc.freeze()  # The state only grows, and a garbage collection of it would delay keys.
+            is_preview_due = length > _LONG_LOG_EVENTS and time.monotonic() > due
+            if is_preview_due and self._placeholder.is_attached:
+                await self._mount_panes(reader)
+                self._status_line.share_read = reader.state.seq / length
+                await self._update(reader)
+                await self.wait_for_refresh()
+                due = time.monotonic() + _PREVIEW_SECONDS
+        if self._placeholder.is_attached:
+            await self._mount_panes(reader)
+            self._status_line.share_read = 1.0
+
+    def on_unmount(self) -> None:
+        gc.unfreeze()
+
+    @property
+    def candidate(self) -> Candidate | None:
+        """Returns the candidate under the cursor of the focused list, or of the leaderboard."""
+        if self.reader is None:
+            return None
+        pane = self.focused if isinstance(self.focused, RowList) else self._panes.leaderboard
+        return self.reader.state.candidates.get(pane.subject)
+
+    def _record_activity(self, event: Event, state: RunState) -> None:
+        if view_of(state).is_in_activity(event):
+            self._recent.append(event)
+
+    async def _mount_panes(self, reader: RunReader) -> None:
+        if self.reader:
+            return
+        self._panes, self._activity = panes_for(reader.state), Activity(reader.state, self._recent)
+        panes = (*self._panes, self._activity)
+        # `TabbedContent` cannot show all of its panes at once, as a wide screen does.
+        tabs = Tabs(*(Tab(str(pane.border_title), id=f"tab-{pane.id}") for pane in panes))
+        tabs.can_focus = False
+        self._placeholder.display = False
+        self._status_line = StatusLine(reader)
+        grid = Container(*panes, id="panes")
+        await self.mount(self._status_line, tabs, grid, after=self._placeholder)
+        self.reader = reader
+        self.call_later(self.action_pane, self._pane_id)
+
+    async def _update(self, reader: RunReader) -> None:
+        """Updates one pane at a time, so that a key never waits for all of them to be drawn."""
+        self._status_line.refresh()
+        leaderboard, tree, curve = self._panes
+        for pane in (leaderboard, tree, self._activity, curve):
+            if not pane.is_attached:
+                return
+            pane.update()
+            if isinstance(pane, RowList) and not self._has_chosen:
+                pane.follow_best()
+            await asyncio.sleep(_STAGGER_SECONDS)
+
+    def _status_changed(self, reader: RunReader) -> None:
+        self.refresh_bindings()
+        if reader.status == "interrupted":
+            self._offer_to_resume()
+        elif reader.status == "failed" and (stopped := reader.state.engine.stopped):
+            with self.showing_errors():
+                raise RunError(stopped.reason)
+
+    @work
+    async def _offer_to_resume(self) -> None:
+        question = "This run's engine died. Nothing that it had stored is lost. Resume it?"
+        if await self.app.push_screen_wait(ConfirmDialog(question, "Resume")):
+            await self.resume(self.folder, ask_budget=False)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action in ("app.quit", "back", "help") or super().check_action(action, parameters)
+
+    def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
+        if self.reader and message.subject:
+            self._has_chosen = True
+            # The other panes follow a moment later, so that the focused one is drawn first.
+            self.set_timer(_STAGGER_SECONDS, lambda: self._select_elsewhere(message.subject))
+
+    def _select_elsewhere(self, subject: str) -> None:
+        for pane in self._panes:
+            if not pane.has_focus:
+                pane.select(subject)
+
+    def on_row_list_opened(self, message: RowList.Opened) -> None:
+        if self.reader and (candidate := self.reader.state.candidates.get(message.subject)):
+            self.app.push_screen(DetailScreen(self.reader, candidate))
+
+    def on_input_changed(self, changed: Input.Changed) -> None:
+        if self.reader:
+            self._panes.leaderboard.set_filter(changed.value)
+
+    def on_input_submitted(self) -> None:
+        self.action_pane("leaderboard")
+
+    def on_tabs_tab_activated(self, activated: Tabs.TabActivated) -> None:
+        if (id := str(activated.tabs.active).removeprefix("tab-")) != self._pane_id:
+            self.action_pane(id)
+
+    def on_descendant_focus(self, focus: DescendantFocus) -> None:
+        if focus.widget.has_focus and (id := focus.widget.id) in _PANE_IDS and id != self._pane_id:
+            self.action_pane(id)
+
+    def action_pane(self, id: str) -> None:
+        self._pane_id = id
+        for pane in self.query(".pane"):
+            pane.set_class(pane.id == id, "-current")
+        self.query_one(Tabs).active = f"tab-{id}"
+        self.set_focus(self.query_one(f"#{id}", Widget))
+
+    def action_next_pane(self, step: int) -> None:
+        self.action_pane(_PANE_IDS[(_PANE_IDS.index(self._pane_id) + step) % len(_PANE_IDS)])
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+
+    def action_axis(self) -> None:
+        self._panes.curve.next_axis()
+
+    def action_group(self) -> None:
+        self.query_one(LearningCurve).next_group()
+
+    async def action_back(self) -> None:
+        if self.close_filter():
+            self.action_pane(self._pane_id)
+        elif self.has_class("-zoomed"):
+            self.action_zoom()
+        else:
+            await self.app.run_action("pick")
+
+    def action_pause(self) -> None:
+        assert self.reader
+        is_paused = self.reader.state.clock.paused
+        self.send_command(self.folder, commands.Continue() if is_paused else commands.Pause())
+
+    @work(exclusive=True, group="export")
+    async def action_export(self) -> None:
+        with self.showing_errors():
+            page, *_ = await export(self.folder)
+            self.show_message(f"Wrote {text.short_path(page)}, with tables and programs beside it.")
+
+    @work
+    async def action_stop(self) -> None:
+        await self.stop(self.folder, "this run")
+
+    @work
+    async def action_resume(self) -> None:
+        assert self.reader
+        await self.resume(self.folder, ask_budget=self.reader.status == "finished")
+
+    @work
+    async def action_budget(self) -> None:
+        await self.resume(self.folder, ask_budget=True)
+
+    @work
+    async def action_hint(self) -> None:
+        assert self.reader and isinstance(self.reader.state, SearchState)
+        question = "A hint for every later prompt. Empty text withdraws it."
+        ask = InputDialog(question, commands.Hint, self.reader.state.hint)
+        if hint := await self.app.push_screen_wait(ask):
+            self.send_command(self.folder, hint)

@@ -1,0 +1,38 @@
+"""Chooses the panes that each kind of run is shown in, and the actions that it does not offer."""
+
+from typing import NamedTuple
+
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
+from rsi_engine.core.study_state import StudyState
+from rsi_engine.storage.reader import RunReader
+from rsi_tui.app.widgets.family_tree import FamilyTree
+from rsi_tui.app.widgets.leaderboard import Leaderboard
+from rsi_tui.app.widgets.learning_curve import LearningCurve
+from rsi_tui.app.widgets.study_panes import ArmTable, SeedTree, StudyCharts
+
+
+class Panes(NamedTuple):
+    """Holds the three panes of the run screen that differ by the kind of run."""
+
+    leaderboard: Leaderboard | ArmTable
+    tree: FamilyTree | SeedTree
+    curve: LearningCurve | StudyCharts
+
+
+def panes_for(state: RunState) -> Panes:
+    if isinstance(state, StudyState):
+        return Panes(ArmTable(state), SeedTree(state), StudyCharts(state))
+    assert isinstance(state, SearchState)
+    return Panes(Leaderboard(state), FamilyTree(state), LearningCurve(state))
+
+
+def unavailable_actions(reader: RunReader) -> set[str]:
+    """Names the actions that make no sense for this run, given its kind and its status."""
+    actions = {"resume"} if reader.is_live else {"stop", "pause", "budget", "hint"}
+    if isinstance(reader.state, StudyState):
+        actions |= {"budget", "hint", "group", "breed", "edit"}
+        return actions | {"resume"} if reader.status == "finished" else actions
+    if not reader.state.spec.models.names:
+        actions.add("hint")
+    return actions | {"group"} if reader.state.spec.search == "elite" else actions

@@ -1,0 +1,1 @@
+"""Holds the widgets that show runs. They only read state, and draw only what is on screen."""

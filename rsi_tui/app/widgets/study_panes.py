@@ -1,0 +1,179 @@
+"""Shows a training run or a lab in three panes. An arm is one method that it measures."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from rich.text import Text
+
+from rsi_engine.core import events
+from rsi_engine.core.study_state import StudyState
+from rsi_tui.app.widgets.plot_pane import PlotPane
+from rsi_tui.app.widgets.row_list import RowList
+from rsi_tui.app.widgets.theme import palette
+from rsi_tui.rendering import text
+from rsi_tui.rendering.candidates import caption, score_or_status
+from rsi_tui.rendering.plot import GREY, SERIES_COLOURS, Series, plot
+from rsi_tui.rendering.study_results import interval, published
+from rsi_tui.rendering.text import Palette, cell, one_line
+
+_MAX_SPREADS = 2  # With more arms than this on a chart, only the selected one shows its quartiles.
+
+
+class _Row(NamedTuple):
+    key: str
+    """An arm's name or a candidate's id, then `@` and a suffix that makes the key unique."""
+    cells: tuple[str, ...]
+
+
+def _arms(state: StudyState) -> list[str]:
+    drawn = (arm for arms in state.results.curves.values() for arm in arms)
+    return list(dict.fromkeys([*drawn, *(result.arm for result in state.results.conclusions)]))
+
+
+def _colour(state: StudyState, arm: str) -> str:
+    return SERIES_COLOURS[_arms(state).index(arm) % len(SERIES_COLOURS)]
+
+
+class _StudyRows(RowList):
+    empty_message = "The first measurements will appear here."
+
+    def __init__(self, state: StudyState, title: str, id: str) -> None:
+        super().__init__(title, id=id)
+        self._state, self._filter = state, ""
+        self._rows: list[_Row] = []
+
+    def build_rows(self) -> Iterator[_Row]:
+        raise NotImplementedError
+
+    def update(self) -> None:
+        self._rows = [r for r in self.build_rows() if self._filter in " ".join(r.cells).casefold()]
+        self.rows_changed()
+
+    def set_filter(self, words: str) -> None:
+        self._filter = words.strip().casefold()
+        self.update()
+
+    def count(self) -> int:
+        return len(self._rows)
+
+    def key_at(self, index: int) -> str:
+        return self._rows[index].key
+
+    def index_of(self, key: str) -> int | None:
+        names = ((row.key, row.key.partition("@")[0]) for row in self._rows)
+        return next((index for index, pair in enumerate(names) if key in pair), None)
+
+
+class ArmTable(_StudyRows):
+    """Lists each arm's results, or the latest point of each curve until there are results."""
+
+    def __init__(self, state: StudyState) -> None:
+        super().__init__(state, "Leaderboard", "leaderboard")
+
+    def build_rows(self) -> Iterator[_Row]:
+        results = self._state.results
+        for each in results.conclusions:
+            cells = (each.arm, each.metric, text.score(each.mean), interval(each), published(each))
+            yield _Row(f"{each.arm}@{each.metric}", cells)
+        if not results.conclusions:
+            for chart, arms in results.curves.items():
+                for arm, points in arms.items():
+                    latest = text.score(points[-1].mean)
+                    yield _Row(f"{arm}@{chart}", (arm, chart, latest, "so far", ""))
+
+    def heading(self, width: int) -> Text:
+        return self._format(("arm", "metric", "mean", "95%", "published"), width, "")
+
+    def draw(self, index: int, width: int, colours: Palette) -> Text:
+        cells = self._rows[index].cells
+        return self._format(cells, width, _colour(self._state, cells[0]))
+
+    def _format(self, cells: tuple[str, ...], width: int, colour: str) -> Text:
+        arm, metric, mean, spread, reference = cells
+        names = min(max(map(len, _arms(self._state))), (width - 32) // 2)
+        return Text.assemble(
+            cell(arm, max(names, 3), colour),
+            cell(metric, max(min(width - 32 - names, 26), 1)),
+            cell(mean, 9, "bold", right=True),
+            cell(spread, 9, "dim", right=True),
+            cell(reference, 9, right=True),
+        )
+
+
+class SeedTree(_StudyRows):
+    """Lists the programs that illustrate a lab, and then each arm with its value on each seed."""
+
+    has_heading = False
+
+    def __init__(self, state: StudyState) -> None:
+        super().__init__(state, "Family tree", "family")
+
+    def build_rows(self) -> Iterator[_Row]:
+        state, results, seeds = self._state, self._state.results, self._state.study.seeds
+        for name, members in state.candidates.groups.items():
+            yield _Row(f"@{name}", (name,))
+            yield from (_Row(each.id, ()) for each in members)
+        for arm in _arms(state):
+            result = next((each for each in results.conclusions if each.arm == arm), None)
+            latest = result or next(c[arm][-1] for c in results.curves.values() if arm in c)
+            metric = latest.metric if isinstance(latest, events.Concluded) else latest.chart
+            yield _Row(f"{arm}@", (arm, f"{metric} {text.score(latest.mean)}"))
+            if len(latest.values) == len(seeds):
+                for n, (seed, value) in enumerate(zip(seeds, latest.values, strict=True)):
+                    prefix = "└─" if n == len(seeds) - 1 else "├─"
+                    subject = f"c{n}" if state.best else arm  # Each trained agent is a candidate.
+                    yield _Row(f"{subject}@{seed}", (prefix, f"seed {seed}", text.score(value)))
+
+    def draw(self, index: int, width: int, colours: Palette) -> Text:
+        match self._rows[index].cells:
+            case (name,):
+                return one_line(name, "bold")
+            case (arm, words):
+                return Text.assemble((f"● {arm}  ", f"bold {_colour(self._state, arm)}"), words)
+            case (prefix, seed, value):
+                columns = (cell(seed, 9), cell(value, 10, right=True))
+                return Text.assemble((f"{prefix} ", colours.muted), *columns)
+        edit = self._state.candidates[self._rows[index].key]
+        prefix = "○ " if not edit.order.parents else "● " if edit.result else "├─ "
+        speedup = f"{edit.score:.3g}×" if edit.score else score_or_status(edit, colours)
+        return Text.assemble(
+            cell(prefix + edit.order.operator, 20 if width < 80 else 30, colours.accent),
+            cell(speedup, 9, right=True),
+            caption(edit, colours),
+        )
+
+
+class StudyCharts(PlotPane):
+    """Plots one chart at a time, with each arm's mean and quartiles and any reference levels."""
+
+    def __init__(self, state: StudyState) -> None:
+        super().__init__()
+        self._state, self._chart_number = state, 0
+
+    def next_axis(self) -> None:
+        self._chart_number += 1
+        self.redraw()
+
+    def draw(self, width: int, height: int) -> Text:
+        results = self._state.results
+        if not results.curves:
+            return Text("The first measurements will appear here.", "dim")
+        chart, arms = list(results.curves.items())[self._chart_number % len(results.curves)]
+        all_points = [point for points in arms.values() for point in points]
+        ends = (min(point.x for point in all_points), max(point.x for point in all_points))
+        references = results.references.get(chart, {})
+        series = [Series([(x, value) for x in ends], GREY) for value in references.values()]
+        highlighted = self.selected if self.selected in arms else next(iter(arms))
+        for arm in sorted(arms, key=lambda arm: arm == self.selected):  # The last is drawn on top.
+            points, colour = arms[arm], _colour(self._state, arm)
+            if len(arms) <= _MAX_SPREADS or arm == highlighted:
+                quartiles = [(p.x, y) for p in points for y in (p.low, p.high)]
+                series.append(Series(quartiles, colour, "·"))
+            series.append(Series([(p.x, p.mean) for p in points], colour))
+        levels = ", ".join(f"{name} {value:.4g}" for name, value in references.items())
+        legend = Text.assemble(
+            one_line(f"{chart} by {all_points[0].axis}  ", "bold"),
+            ("· quartiles  " + (f"── {levels}" if levels else ""), palette(self.app).muted),
+        )
+        legend.truncate(width, overflow="ellipsis")
+        return Text("\n", no_wrap=True).join([legend, plot(series, width, height - 1)])

@@ -1,0 +1,37 @@
+"""Defines `rsi-tui doctor`, which checks this machine's setup and says how to fix it."""
+
+from typing import Any
+
+import click
+from rich.text import Text
+
+from rsi_engine.config.options import convert_known, given_only, options_of
+from rsi_engine.config.spec import Models
+from rsi_tui.cli import signals, terminal
+from rsi_tui.options import flags
+from rsi_tui.rendering.text import one_line
+
+_MARKS = {"ok": ("✓", "green"), "warning": ("!", "yellow"), "error": ("✗", "red")}
+
+
+@flags.section("Models", [o for o in options_of(Models) if o.key in ("model", "base_url", "api")])
+@click.command(cls=flags.SectionedCommand)
+@click.option("--image", metavar="NAME", help="Check this Docker image instead of ours.")
+@flags.as_json
+@signals.run_async
+async def doctor(image: str | None, as_json: bool, **options: Any) -> int:
+    """Check Docker, confinement, the GPU, extras and a model. Nothing is spent."""
+    from rsi_engine.runner.doctor import all_checks
+
+    models, checks = Models(**convert_known(Models, given_only(options))), []
+    async for check in all_checks(models, image, terminal.notice):
+        checks.append(check)
+        if not as_json:
+            glyph, style = _MARKS[check.level]
+            head = ((f"{glyph} ", style), (f"{check.name:<21}", "bold"))
+            terminal.show(Text.assemble(*head, one_line(check.text, limit=1000)))
+            if check.fix:
+                terminal.show(Text.assemble(" " * 23, one_line(f"Fix: {check.fix}", "dim")))
+    if as_json:
+        terminal.show_json([check._asdict() for check in checks])
+    return int(any(check.level == "error" for check in checks))

@@ -1,0 +1,1 @@
+"""Exports a run as program files, CSV tables and an HTML report."""

@@ -1,0 +1,62 @@
+"""Writes a run's programs, its CSV tables and its HTML report into a folder."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from rsi_engine.core import events
+from rsi_engine.core.state import RunState
+from rsi_engine.storage.reader import open_reader
+from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.util.errors import UsageError
+from rsi_engine.util.files import write_file
+from rsi_engine.util.tables import write_csv
+from rsi_tui.export.csv_tables import tables_of
+
+_MARKER = ".exported"  # This file holds the id of the run that was exported to its folder.
+
+
+async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
+    """Exports the run, and returns the paths that were written, with the report first."""
+    async with open_reader(folder) as reader:
+        await reader.catch_up()
+        replies = [r for r in await reader.database.replies() if isinstance(r, events.Replied)]
+    to = to or folder.path / "export"
+    _check_destination(to, reader.state)
+    return await asyncio.to_thread(_write, reader.state, reader.status, replies, folder, to)
+
+
+def _check_destination(to: Path, state: RunState) -> None:
+    """Refuses a folder that holds anything other than an earlier export of the same run."""
+    try:
+        with contextlib.suppress(FileNotFoundError):
+            if (to / _MARKER).read_text(errors="replace") == state.id:
+                return
+        if not to.exists() or not any(to.iterdir()):
+            return
+    except OSError as error:
+        raise UsageError(f"Cannot export to {to}: {error.strerror}.") from error
+    raise UsageError(f"{to} is not empty. Give --to a new or empty folder.")
+
+
+def _write(
+    state: RunState, status: str, replies: list[events.Replied], folder: RunFolder, to: Path
+) -> list[Path]:
+    from rsi_tui.export.html_report import render_report  # matplotlib takes a second to load.
+
+    write_file(to / _MARKER, state.id.encode())
+    written, suffix = [to / "report.html"], state.task.suffix
+    write_file(written[0], render_report(state, status).encode(errors="replace"))
+    for name, (header, rows) in tables_of(state, replies).items():
+        if rows:
+            write_csv(path := to / f"{name}.csv", header, rows)
+            written.append(path)
+    for path in sorted(folder.results.glob("[!.]*")):
+        write_file(to / path.name, path.read_bytes())
+        written.append(to / path.name)
+    if state.best:
+        write_file(best := to / f"best{suffix}", str(state.best.code).encode())
+        written.append(best)
+    for each in state.candidates.scored:
+        write_file(to / "programs" / f"c{each.number}{suffix}", str(each.code).encode())
+    return [*written, to / "programs"] if state.candidates.scored else written

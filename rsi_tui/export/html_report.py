@@ -1,0 +1,57 @@
+"""Renders a run as one HTML page. Every value is escaped, and the page runs and fetches nothing."""
+
+import base64
+import heapq
+from pathlib import Path
+
+import jinja2
+
+from rsi_engine.analysis import figures
+from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.state import RunState
+from rsi_engine.core.study_state import LabState, StudyState
+from rsi_tui.rendering import overview, study_results, text
+from rsi_tui.rendering.diffs import diff_lines
+from rsi_tui.rendering.run_kinds import view_of
+
+_MAX_LEADERS, _MAX_BRANCHES, _MAX_ANCESTORS = 20, 5, 100
+
+
+class _Base64(str):
+    """Marks the data of an image, which must not be cut short as long lines of text are."""
+
+
+def render_report(state: RunState, status: str) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: text.printable(value) if type(value) is str else value,
+    )
+    environment.filters |= {"score": text.score, "interval": study_results.interval}
+    if isinstance(state, StudyState):
+        template = "lab.html" if isinstance(state, LabState) else "study.html"
+        drawn = figures.of_study(state)
+    else:
+        template = "search.html"
+        drawn = figures.of_search(state) | {"family-tree": figures.family_tree(state)}
+    ancestry = state.candidates.ancestry(state.best) if state.best else []
+    return environment.get_template(template).render(
+        state=state,
+        status=status,
+        view=view_of(state),
+        progress=overview.progress(state, is_live=False)[1],
+        images={n: _Base64(base64.b64encode(figures.svg(f)).decode()) for n, f in drawn.items()},
+        leaders=state.leaders.ranking()[:_MAX_LEADERS],
+        ancestry=ancestry,
+        max_ancestors=_MAX_ANCESTORS,
+        branches=lambda parent: _branches(parent, set(ancestry)),
+        diff=diff_lines,
+    )
+
+
+def _branches(parent: Candidate, ancestry: set[Candidate]) -> tuple[list[Candidate], int]:
+    """Returns the best children that are not the winner's ancestors, and how many others remain."""
+    others = [child for child in parent.children if child not in ancestry]
+    return heapq.nsmallest(_MAX_BRANCHES, others, key=rank_key), max(0, len(others) - _MAX_BRANCHES)

@@ -1,0 +1,1 @@
+"""Parses the options that a user types, for both the command line and the app."""

@@ -1,0 +1,83 @@
+"""Declares `run`, `train` and `lab`, the commands that start a run, and plans what they ask for.
+
+Each command's callback only makes a plan. The command line and the app's new-run form both start
+runs from these declarations, so they accept the same flags and give the same errors.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rsi_engine.config.options import options_of
+from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
+from rsi_engine.config.study import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
+from rsi_engine.runner import study_planning
+from rsi_engine.runner.options import Files, Methods
+from rsi_engine.runner.planning import Plan, make_plan
+from rsi_engine.searches.registry import SEARCH_SETTINGS
+from rsi_engine.util.errors import UsageError
+from rsi_tui.options import flags
+
+_LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in LABS.items())
+_ENVIRONMENT = [o for o in options_of(Evaluation) if o.key in study_planning.TRAINING_EVALUATION]
+
+
+def _shared_flags(callback: flags.F) -> flags.F:
+    about = "The run's folder: new or empty. Default: under ./runs."
+    out = click.option("--out", type=click.Path(path_type=Path), metavar="DIR", help=about)
+    return out(flags.as_json(flags.no_ui()(callback)))
+
+
+@flags.section("Search", [*options_of(Methods), *options_of(Spec)])
+@flags.section("Budget (the first limit reached ends the run)", options_of(Budget))
+@flags.section("Models", options_of(Models))
+@flags.section("Scoring", options_of(Evaluation))
+@flags.section("Files", options_of(Files))
+@flags.section("Each search's own settings", flags.merge_options(SEARCH_SETTINGS))
+@click.command(cls=flags.SectionedCommand)
+@click.argument("task")
+@_shared_flags
+async def run(task: str, **options: Any) -> Plan:
+    """Evolve a program. TASK is a Gymnasium id, a built-in task or a folder."""
+    return await asyncio.to_thread(make_plan, task, options)
+
+
+@flags.section("Learners", [*options_of(Training), *options_of(Study)])
+@flags.section("Environment", _ENVIRONMENT)
+@flags.section("Each algorithm's own settings", flags.merge_options(ALGORITHMS))
+@click.command(cls=flags.SectionedCommand)
+@click.argument("env")
+@_shared_flags
+async def train(env: str, **options: Any) -> Plan:
+    """Train a neural network for each seed, 0-7 by default. ENV is a Gymnasium id."""
+    return await asyncio.to_thread(study_planning.plan_training, env, options)
+
+
+@flags.section("Learners", options_of(Study))
+@flags.section("Each lab's own settings", flags.merge_options(LAB_SETTINGS))
+@click.command(cls=flags.SectionedCommand, epilog=_LAB_LIST)
+@click.argument("name", shell_complete=flags.completer(LABS))
+@_shared_flags
+async def lab(name: str, **options: Any) -> Plan:
+    """Repeat a published experiment, and see which of its claims hold."""
+    return await study_planning.plan_lab(name, options)
+
+
+async def plan_parsed(command: click.Command, parsed: dict[str, Any]) -> tuple[Plan, Path | None]:
+    """Returns the plan and the `--out` folder, given the values that click parsed for a command."""
+    assert command.callback
+    options = {key: value for key, value in parsed.items() if key not in ("out", "as_json")}
+    return await command.callback(**options), parsed["out"] and parsed["out"].expanduser()
+
+
+async def plan_command_line(words: Sequence[str]) -> tuple[Plan, Path | None]:
+    """Returns the plan and the `--out` folder for words such as `run CartPole-v1 --minutes 1`."""
+    command = {"run": run, "train": train, "lab": lab}[words[0]]
+    try:
+        context = command.make_context(words[0], [*words[1:]], help_option_names=[])
+    except click.ClickException as error:
+        raise UsageError(error.format_message()) from None
+    return await plan_parsed(command, context.params)

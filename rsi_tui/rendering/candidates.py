@@ -1,0 +1,84 @@
+"""Describes one candidate in text: its score or status, its scores by seed, and its history."""
+
+from collections.abc import Iterable, Iterator
+
+from rich.text import Text
+
+from rsi_engine.core import events
+from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.events import Event
+from rsi_engine.core.state import RunState
+from rsi_tui.rendering import text
+from rsi_tui.rendering.text import Palette, one_line, safe
+
+_BAR_WIDTH = 30
+_MAX_SEEDS = 100
+
+
+def score_or_status(candidate: Candidate, colours: Palette) -> Text:
+    if candidate.status == "scored":
+        return Text(text.score(candidate.score))
+    labels = {
+        "failed": ("✗ failed", colours.bad),
+        "skipped": ("– skipped", colours.muted),
+        "pending": ("… working", colours.accent),
+    }
+    return Text.assemble(labels[candidate.status])
+
+
+def caption(candidate: Candidate, colours: Palette) -> Text:
+    """Shows how often the candidate was repaired, and then its error or its name."""
+    repairs = (f"↻{candidate.repairs} ", colours.warn) if candidate.repairs else ""
+    style = colours.muted if candidate.error else ""
+    return Text.assemble(repairs, one_line(candidate.error or candidate.name, style))
+
+
+def score_lines(candidate: Candidate, state: RunState, colours: Palette) -> Iterator[Text]:
+    """Yields the candidate's mean scores, a bar for each seed, and its metrics and feedback."""
+    if (result := candidate.result) is None:
+        yield Text("It has no score. History says why.", "dim")
+        return
+    fresh, heldout = candidate.confirmation, state.leaders.heldout.get(candidate.id)
+    for name, measured in (("Search", result), ("Fresh", fresh), ("Held-out", heldout)):
+        if measured:
+            mean = f"{text.score(measured.score)} on {text.counted(len(measured.scores), 'seed')}"
+            error = getattr(measured, "error", None)
+            yield Text.assemble((f"{name:<10}", "bold"), one_line(error or mean))
+    yield Text()
+    seeds, largest = state.spec.evaluation.seeds or (), max(map(abs, result.scores)) or 1.0
+    for seed, score in zip(seeds, result.scores[:_MAX_SEEDS], strict=False):
+        bar = ("▆" * round(abs(score) / largest * _BAR_WIDTH), colours.accent)
+        yield Text.assemble((f"seed {seed:<5}", colours.muted), f"{text.score(score):>12} ", bar)
+    yield Text()
+    yield from (one_line(f"{name}: {text.score(v)}") for name, v in result.metrics.items())
+    yield safe(result.feedback)
+
+
+def history_lines(history: Iterable[Event], colours: Palette) -> Iterator[Text]:
+    """Yields a titled section for each prompt, reply, repair and error in a candidate's events."""
+    for event in history:
+        for title, body, style in _sections(event, colours):
+            if body:
+                yield one_line(f"── {title} ──", f"bold {style}")
+                yield safe(body.rstrip() + "\n")
+
+
+def _sections(event: Event, colours: Palette) -> Iterator[tuple[str, str, str]]:
+    match event:
+        case events.Asked():
+            values = "".join(f"\n{name}: {value:g}" for name, value in event.values.items())
+            yield "Operator", event.operator + values, colours.accent
+        case events.Replied():
+            yield f"Prompt to {event.model} ({event.purpose})", event.prompt, colours.accent
+            yield "Reasoning", event.reasoning, colours.accent
+            yield f"Reply, {text.dollars(event.dollars)}", event.text or "(empty)", colours.accent
+        case events.Repaired():
+            yield "Repaired", event.code, colours.warn
+        case events.Rejected():
+            yield "Error", f"{event.error}\n{event.detail}", colours.bad
+            yield "Output", event.output, colours.accent
+        case events.Scored():
+            yield "Output", event.output, colours.accent
+            yield "Scored", text.score(event.score), colours.good
+        case events.Failed(error=reason) | events.Skipped(reason=reason):
+            yield type(event).__name__, reason, colours.bad

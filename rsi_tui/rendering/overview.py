@@ -1,0 +1,123 @@
+"""Formats a run's progress and result, and the table of all runs, as text."""
+
+import time
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from rsi_engine.core import events
+from rsi_engine.core.state import RunState
+from rsi_engine.storage.reader import RunReader
+from rsi_engine.storage.run_index import Listed
+from rsi_tui.rendering import text
+from rsi_tui.rendering.run_kinds import view_of
+from rsi_tui.rendering.text import Palette, one_line, table
+
+_COLOURS = Palette()
+
+
+def progress(state: RunState, *, is_live: bool) -> tuple[float | None, str]:
+    """Returns the share of the run that is done, if known, and its work and time in words."""
+    now = time.time() if is_live else state.clock.updated
+    seconds = state.clock.seconds_at(now)
+    share, work = view_of(state).progress(now)
+    words = f"{work} · {text.duration(seconds)}"
+    if is_live and share and 0.02 < share < 1:
+        words += f" · {text.duration(seconds / share - seconds)} left"
+    return (None if share is None else min(share, 1.0)), words
+
+
+def progress_bar(share: float | None, width: int, colours: Palette) -> Text:
+    if share is None:
+        return Text()
+    done = round(share * width)
+    return Text.assemble(("━" * done, colours.accent), ("─" * (width - done), colours.muted), " ")
+
+
+def best_scores(state: RunState, colours: Palette) -> Text:
+    """Shows the best candidate's search score and held-out score on one line."""
+    best, heldout = state.best, state.best_heldout
+    if not (best or view_of(state).expects_best):
+        return Text()
+    heldout_score = text.score(heldout.score if heldout else None)
+    return Text.assemble(
+        ("best ", colours.muted),
+        (text.score(best.score if best else None), f"bold {colours.good}"),
+        ("  held-out ", colours.muted),
+        ("fails" if heldout and heldout.error else heldout_score, "bold"),
+    )
+
+
+def result(reader: RunReader) -> list[RenderableType]:
+    """Returns what is printed when a run ends, or when the user stops watching it."""
+    return [*view_of(reader.state).results(), Text("\n").join(_summary_lines(reader))]
+
+
+def full_report(reader: RunReader) -> list[RenderableType]:
+    """Returns what `rsi-tui show` prints."""
+    state, view = reader.state, view_of(reader.state)
+    lines = [_labelled("Task", state.task.name), _labelled("Method", view.setting())]
+    if state.engine.stopped and reader.status == "failed":
+        lines.append(_labelled("Error", one_line(state.engine.stopped.reason, _COLOURS.bad, 1000)))
+    return [*view.details(), Text("\n").join([*lines, *_summary_lines(reader)])]
+
+
+def run_table(runs: Sequence[Listed]) -> Table:
+    rows = table("Run", "Status", "Task", ">Best", ">Held-out", ">Proposals", ">Cost", ">Age")
+    rows.columns[0].no_wrap = rows.columns[1].no_wrap = True
+    for _, run in runs:
+        known = (
+            text.score(run.score),
+            text.score(run.heldout),
+            f"{run.proposals:,}",
+            "?" if run.dollars is None else text.dollars(run.dollars),
+            text.duration(time.time() - run.created),
+        )
+        cells = (one_line(run.id), _COLOURS.status(run.status), one_line(run.task))
+        rows.add_row(*cells, *(known if run.created else ()))
+    return rows
+
+
+def _summary_lines(reader: RunReader) -> Iterator[Text]:
+    """Yields labelled lines. They are not a table, so that a long path is never folded."""
+    state, status, folder, view = reader.state, reader.status, reader.folder, view_of(reader.state)
+    stopped, best = state.engine.stopped, state.best
+    reason = one_line(f": {stopped.reason}" if stopped and status == "finished" else "")
+    yield _labelled("Run", one_line(f"{state.id}  ") + _COLOURS.status(status) + reason)
+    yield _labelled("Work", f"{view.work_done()}, {text.duration(state.clock.seconds)}")
+    if best and best.result:
+        origin = f"{best.id}, {best.order.operator}"
+        yield _labelled("Best score", _score_with_metrics(best.result, origin))
+        yield _labelled("Held-out", _heldout(state))
+    if cost := view.cost():
+        yield _labelled("Cost", cost)
+    if best:
+        yield _labelled("Program", text.short_path(folder.best_program(state.task.suffix)))
+    for warning in state.warnings():
+        yield _labelled("Warning", one_line(warning, _COLOURS.warn, 1000))
+    if state.engine.trouble and status == "running":
+        yield _labelled("Trouble", one_line(state.engine.trouble, _COLOURS.warn))
+    if status in ("stopped", "interrupted", "running"):
+        verb = "Watch" if status == "running" else "Continue"
+        yield _labelled(verb, text.command("resume", folder.path))
+
+
+def _heldout(state: RunState) -> str:
+    if measured := state.best_heldout:
+        if measured.error:
+            return f"fails: {measured.error}"
+        seeds = "data" if state.task.holds_out_data else text.counted(len(measured.scores), "seed")
+        return _score_with_metrics(measured, f"on {seeds} that the search never saw")
+    return "not measured yet" if state.spec.evaluation.heldout_seeds else "this task has none"
+
+
+def _score_with_metrics(event: events.Scored | events.Measured, note: str) -> str:
+    metrics = (f"{name} {text.score(value)}" for name, value in list(event.metrics.items())[:3])
+    return "  ".join([text.score(event.score), f"({note})", *metrics])
+
+
+def _labelled(label: str, value: Text | str) -> Text:
+    content = one_line(value, limit=2000) if isinstance(value, str) else value
+    return Text.assemble((f"{label:<12}", "bold"), content)

@@ -1,0 +1,178 @@
+"""Holds what differs in the text for a search, a training run and a lab: one view class each."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Generic, TypeVar
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from rsi_engine.config.budget import shares_used
+from rsi_engine.core import events
+from rsi_engine.core.events import Event
+from rsi_engine.core.search_state import SearchState
+from rsi_engine.core.state import RunState
+from rsi_engine.core.study_state import LabState, StudyState, TrainingState
+from rsi_tui.rendering import study_results, text
+from rsi_tui.rendering.text import Palette, one_line, table
+
+_LEADERS_SHOWN = 5
+_POINTS_PER_PRINTED_LINE = 10
+S = TypeVar("S", bound=RunState)
+
+
+class RunView(ABC, Generic[S]):
+    """Describes one kind of run in words. `view_of` picks the subclass that fits a state."""
+
+    has_budget = False
+    """Whether the run ends on a budget, which the user can add to."""
+    expects_best = False
+    """Whether a place is kept for the best score before there is one."""
+
+    def __init__(self, state: S) -> None:
+        self.state = state
+
+    @abstractmethod
+    def setting(self) -> str:
+        """Says in one line which method the run uses, and where it does its work."""
+
+    @abstractmethod
+    def progress(self, now: float) -> tuple[float | None, str]:
+        """Returns the share of the run that is done, if it has a limit, and that in words."""
+
+    @abstractmethod
+    def work_done(self) -> str:
+        """Says how much work the run did, for its result."""
+
+    @abstractmethod
+    def is_printed(self, event: Event) -> bool:
+        """Says whether the event matters enough to get a line under `--no-ui`."""
+
+    def is_in_activity(self, event: Event) -> bool:
+        """Says whether the event gets a line in the app's activity stream."""
+        if isinstance(event, events.Asked | events.Rejected):
+            return bool(self.state.candidates[event.candidate].order.model)
+        return type(event) not in (events.Started, events.Written, events.Referenced)
+
+    def cost(self) -> str:
+        """Says what the run spent on models, or nothing if this kind of run never calls one."""
+        return ""
+
+    def controller_values(self, colours: Palette) -> Text:
+        """Shows the value that a controller last gave each operator, and which one it chose."""
+        return Text()
+
+    def results(self) -> list[RenderableType]:
+        """Returns the tables that are printed when the run ends."""
+        return []
+
+    def details(self) -> list[RenderableType]:
+        """Returns the tables that `rsi-tui show` prints."""
+        return self.results()
+
+
+class SearchView(RunView[SearchState]):
+    """Describes a search by its proposals, its leading candidates and what it has spent."""
+
+    has_budget = expects_best = True
+
+    def setting(self) -> str:
+        spec, report = self.state.spec, self.state.engine.sandbox
+        method = spec.search if spec.controller == "mix" else f"{spec.search}, {spec.controller}"
+        sandbox = f"{report.backend} sandbox" if report else "starting"
+        sandbox += ", in-process" if spec.evaluation.in_process else ""
+        models = ", ".join(spec.models.names) or "free operators, no model"
+        return f"{method} · {sandbox} · {models}"
+
+    def progress(self, now: float) -> tuple[float | None, str]:
+        budget = self.state.budget
+        share = max(shares_used(budget, self.state.used(now)).values(), default=None)
+        limit = f"/{budget.proposals:,}" if budget.proposals else ""
+        return share, f"{self.state.proposals:,}{limit} proposals"
+
+    def work_done(self) -> str:
+        episodes = text.counted(self.state.usage.total.episodes, "episode")
+        return f"{text.counted(self.state.proposals, 'proposal')}, {episodes}"
+
+    def is_printed(self, event: Event) -> bool:
+        # Free operators make hundreds of candidates a minute, so only their new bests are printed.
+        if isinstance(event, events.Settled):
+            candidate = self.state.candidates[event.candidate]
+            return candidate is self.state.best or bool(candidate.order.model)
+        if isinstance(event, events.Decided):
+            return event.kind != "eviction"
+        minor = events.Asked | events.Replied | events.Consulted | events.Stopped
+        return self.is_in_activity(event) and not isinstance(event, minor)
+
+    def cost(self) -> str:
+        total = self.state.usage.total
+        if not self.state.spec.models.names:
+            return "$0.00, no model"
+        tokens = f"{text.compact(total.tokens)} tokens"
+        return f"{text.counted(total.calls, 'call')}, {tokens}, {text.dollars(total.known_dollars)}"
+
+    def controller_values(self, colours: Palette) -> Text:
+        if (choice := self.state.last_choice) is None:
+            return Text()
+        is_dqn = self.state.spec.controller == "dqn"
+        line = Text("Q-values " if is_dqn else "UCB values ", colours.muted)
+        values = {name: f"{value:.3f}" for name, value in choice.values.items()}
+        values.setdefault(choice.operator, "on trial")
+        for name, value in values.items():
+            mark, style = ("▸", f"bold {colours.accent}") if name == choice.operator else (" ", "")
+            line.append(f" {mark}{name} {value} ", style)
+        return line
+
+    def details(self) -> list[RenderableType]:
+        state = self.state
+        leaders = table("Leader", ">Score", "Operator", "Name")
+        for c in state.leaders.ranking()[:_LEADERS_SHOWN]:
+            leaders.add_row(c.id, text.score(c.score), c.order.operator, one_line(c.name))
+        usage = table("Used by", ">Proposals", ">Failed", ">Episodes", ">Calls", ">Tokens", ">Cost")
+        for name, used in (*state.usage.by_operator.items(), *state.usage.by_model.items()):
+            counts = (used.asked, used.failed, used.episodes, used.calls, used.tokens)
+            cost = text.dollars(used.known_dollars)
+            usage.add_row(one_line(name), *(f"{n:,}" for n in counts), cost)
+        return [leaders, Text(), usage, Text()] if state.best else []
+
+
+class StudyView(RunView[StudyState]):
+    """Describes a training run or a lab by its seeds, its device and the results it reports."""
+
+    def setting(self) -> str:
+        seeds = text.counted(len(self.state.study.seeds), "seed")
+        return f"{self.state.method} · {self.state.engine.device or 'starting'} · {seeds}"
+
+    def progress(self, now: float) -> tuple[float | None, str]:
+        return self.state.results.done, f"{self.state.results.done:.0%}"
+
+    def work_done(self) -> str:
+        return f"{text.counted(len(self.state.study.seeds), 'seed')}, on {self.state.engine.device}"
+
+    def is_printed(self, event: Event) -> bool:
+        if isinstance(event, events.Observed):
+            points = self.state.results.curves[event.chart][event.arm]
+            return len(points) % _POINTS_PER_PRINTED_LINE == 0
+        if isinstance(event, events.Noticed):
+            return event.level != "limit"  # Limits are printed with the results.
+        return isinstance(event, events.Opened | events.Steered)
+
+    def results(self) -> list[RenderableType]:
+        return list(study_results.describe(self.state.results))
+
+
+class LabView(StudyView):
+    """Describes a lab. Its candidates only illustrate it, so their scores get no activity line."""
+
+    def is_in_activity(self, event: Event) -> bool:
+        return not isinstance(event, events.Settled) and super().is_in_activity(event)
+
+
+_VIEWS: dict[type[RunState], type[RunView[Any]]] = {
+    SearchState: SearchView,
+    TrainingState: StudyView,
+    LabState: LabView,
+}
+
+
+def view_of(state: RunState) -> RunView[Any]:
+    return _VIEWS[type(state)](state)

@@ -1,0 +1,47 @@
+"""Formats the results and claims of a training run or a lab as text."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.text import Text
+
+from rsi_engine.core import events
+from rsi_engine.core.study_state import StudyResults
+from rsi_tui.rendering import text
+from rsi_tui.rendering.text import Palette, one_line, table
+
+
+def interval(result: events.Concluded) -> str:
+    return "" if result.low is None else f"± {result.mean - result.low:.3g}".replace("e+0", "e")
+
+
+def published(result: events.Concluded) -> str:
+    return "" if result.published is None else text.score(result.published)
+
+
+def claim_line(claim: events.Claimed, colours: Palette) -> Text:
+    verdict, style = {
+        True: ("✓ held", colours.good),
+        False: ("✗ failed", colours.bad),
+        None: ("? unclear", colours.warn),
+    }[claim.held]
+    evidence = one_line(claim.evidence, colours.muted)
+    return Text.assemble((f"{verdict:<10}", style), one_line(f"{claim.text}: "), evidence)
+
+
+def describe(results: StudyResults) -> Iterator[RenderableType]:
+    """Yields a table of the results, then the claims tested, then what the study cannot show."""
+    if not results.conclusions:
+        return
+    rows, previous_arm = table("Arm", "Metric", ">Mean", ">95%", ">Seeds", ">Published"), None
+    for each in results.conclusions:
+        arm, previous_arm = "" if each.arm == previous_arm else each.arm, each.arm
+        mean = f"{each.mean:.5g}"
+        rows.add_row(arm, each.metric, mean, interval(each), str(each.n), published(each))
+    if not any(map(published, results.conclusions)):
+        rows.columns.pop()
+    yield from (rows, Text())
+    if results.claims:
+        yield Text("\n").join([*(claim_line(claim, Palette()) for claim in results.claims), Text()])
+    if results.limits:
+        yield Text("\n").join([*(one_line(each, "dim", 1000) for each in results.limits), Text()])
