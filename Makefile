@@ -39,7 +39,8 @@ $(BIN)/python:
 	@echo "Installing. The first time takes minutes, since torch is large."
 	$(if $(UV),uv pip install --python $(BIN)/python,$(BIN)/python -m pip install --no-compile) --quiet -e '.[$(EXTRAS)]'
 	@# Compiles just what runs use: a sandbox cannot write bytecode, and all of torch takes minutes.
-	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import rsi_tui.cli, rsi_tui.app, rsi_engine.runner.process, \
-	    rsi_engine.llm.client, rsi_engine.operators.tune.burst, rsi_sandbox.backends.docker.backend, \
-	    gymnasium.envs.classic_control, jinja2.sandbox, numpy.random, plotext, scipy.stats'
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import rsi_tui.cli.main, rsi_tui.cli.run_commands, \
+	    rsi_tui.app.application, rsi_engine.runner.process, rsi_engine.llm.client, \
+	    rsi_engine.operators.tune.burst, rsi_sandbox.backends.docker.backend, \
+	    bs4, gymnasium.envs.classic_control, jinja2.sandbox, numpy.random, plotext, scipy.stats'
 	@touch .venv/.run $@

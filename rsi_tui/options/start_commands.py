@@ -11,9 +11,11 @@ from typing import Any
 
 import click
 
+from rsi_engine.config.labs import LABS, settings_by_lab
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
-from rsi_engine.config.study import ALGORITHMS, LAB_SETTINGS, LABS, Study, Training
+from rsi_engine.config.study import Study
+from rsi_engine.config.training import ALGORITHMS, AlgorithmChoice
 from rsi_engine.runner import study_planning
 from rsi_engine.runner.options import Files, Methods
 from rsi_engine.runner.planning import Plan, make_plan
@@ -21,7 +23,9 @@ from rsi_engine.searches.registry import SEARCH_SETTINGS
 from rsi_engine.util.errors import UsageError
 from rsi_tui.options import flags
 
-_LAB_LIST = "\b\nLabs:\n" + "\n".join(f"  {name:<12}{about}" for name, about in LABS.items())
+_LAB_LIST = "\b\nLabs:\n" + "\n".join(
+    f"  {name:<12}{lab.description}" for name, lab in LABS.items()
+)
 _ENVIRONMENT = [o for o in options_of(Evaluation) if o.key in study_planning.TRAINING_EVALUATION]
 
 
@@ -45,7 +49,7 @@ async def run(task: str, **options: Any) -> Plan:
     return await asyncio.to_thread(make_plan, task, options)
 
 
-@flags.section("Learners", [*options_of(Training), *options_of(Study)])
+@flags.section("Learners", [*options_of(AlgorithmChoice), *options_of(Study)])
 @flags.section("Environment", _ENVIRONMENT)
 @flags.section("Each algorithm's own settings", flags.merge_options(ALGORITHMS))
 @click.command(cls=flags.SectionedCommand)
@@ -57,7 +61,7 @@ async def train(env: str, **options: Any) -> Plan:
 
 
 @flags.section("Learners", options_of(Study))
-@flags.section("Each lab's own settings", flags.merge_options(LAB_SETTINGS))
+@flags.section("Each lab's own settings", flags.merge_options(settings_by_lab()))
 @click.command(cls=flags.SectionedCommand, epilog=_LAB_LIST)
 @click.argument("name", shell_complete=flags.completer(LABS))
 @_shared_flags

@@ -18,7 +18,7 @@ from rsi_engine.core import events
 from rsi_engine.operators.registry import OPERATORS
 from rsi_engine.runner.options import Methods
 from rsi_engine.tasks import builtin
-from rsi_tui.cli import root
+from rsi_tui.cli.main import root
 from support import stored
 from support.cli import rsi
 

@@ -2,7 +2,6 @@
 
 import random
 from abc import ABC, abstractmethod
-from typing import Any
 
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import Candidate, Population, Spent
@@ -15,19 +14,6 @@ TREND_POINTS = 16
 
 class RunState(ABC):
     """Holds what a run's events add up to. Only `apply` changes it, one event at a time."""
-
-    # TEMP: only until the app tells the kinds of run apart by their classes.
-    study: Any = None
-    results: Any = property(
-        lambda self: (
-            self.__dict__.get("results")
-            or __import__("rsi_engine.core.study_state").core.study_state.StudyResults()
-        ),
-        lambda self, v: self.__dict__.update(results=v),
-    )
-    is_lab: Any = property(lambda self: type(self).__name__ == "LabState")
-    decisions: Any = ()
-    last_choice: Any = None
 
     has_winner = True
 

@@ -14,9 +14,11 @@ from textual.suggester import SuggestFromList
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Label, Select, Static, TabPane
 
+from rsi_engine.config.labs import LABS
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Budget, Models, Spec
-from rsi_engine.config.study import LABS, DqnSettings, Study, Training
+from rsi_engine.config.study import Study
+from rsi_engine.config.training import AlgorithmChoice, DQNSettings
 from rsi_engine.core import events
 from rsi_engine.core.state import RunState
 from rsi_engine.runner import doctor, launch
@@ -42,13 +44,15 @@ class _Form(NamedTuple):
     option_keys: str
 
 
-_SETTINGS = (Methods, Spec, Budget, Models, Training, Study, DqnSettings)
+_SETTINGS = (Methods, Spec, Budget, Models, AlgorithmChoice, Study, DQNSettings)
 _OPTIONS = {option.key: option for settings in _SETTINGS for option in options_of(settings)}
 _TASKS = {entry.name: entry.summary for entry in builtin.catalog()}
 _FORMS = {
     "run": _Form("Evolve", "Task", "Acrobot-v1", _TASKS, "minutes search controller model dollars"),
     "train": _Form("Train", "Environment", "CartPole-v1", _TASKS, "algo steps seeds device"),
-    "lab": _Form("Lab", "Lab", "codelab", LABS, "seeds device"),
+    "lab": _Form(
+        "Lab", "Lab", "codelab", {n: lab.description for n, lab in LABS.items()}, "seeds device"
+    ),
 }
 _INITIAL_VALUES = {"minutes": "2"}
 

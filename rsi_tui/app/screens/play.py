@@ -16,7 +16,7 @@ from rsi_engine.storage.reader import RunReader
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.protocol import Outcome
-from rsi_sandbox.worker.recording import unpack
+from rsi_sandbox.worker.evaluators.recording import unpack
 from rsi_tui.app.screens.base import BaseScreen
 from rsi_tui.app.widgets.picture import Picture
 from rsi_tui.rendering import text

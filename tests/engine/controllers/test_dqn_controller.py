@@ -22,7 +22,7 @@ from rsi_engine.runner.planning import make_plan
 from rsi_engine.searches.registry import SEARCHES
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
-from rsi_tui.app import RsiApp
+from rsi_tui.app.application import RsiApp
 from support.inprocess import climber, logged, run
 from support.screen import shown
 from support.search_driver import SearchDriver

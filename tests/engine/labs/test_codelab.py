@@ -22,7 +22,7 @@ from rsi_engine.labs.codelab.timing import TimingMethod, TimingStage
 from rsi_engine.rl.session import Session
 from rsi_engine.rl.stage import FunctionStage, StageResult
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_tui.app import RsiApp
+from rsi_tui.app.application import RsiApp
 from support.cli import rsi, show
 from support.screen import shown
 

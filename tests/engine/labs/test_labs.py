@@ -14,7 +14,7 @@ from rsi_engine.rl.session import Session
 from rsi_engine.runner.study_planning import plan_lab
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
-from rsi_tui.app import RsiApp
+from rsi_tui.app.application import RsiApp
 from support.cli import rsi, show
 from support.screen import shown
 

@@ -11,7 +11,7 @@ from rsi_engine.runner.study_planning import plan_training
 from rsi_engine.storage.reader import read_state
 from rsi_engine.storage.run_folder import RunFolder
 from rsi_engine.util.errors import UsageError
-from rsi_tui.app import RsiApp
+from rsi_tui.app.application import RsiApp
 from support.cli import count, rsi, show, spawn, stop_engine, wait_for
 from support.screen import shown
 
