@@ -8,15 +8,15 @@ from rsi_engine.config.options import About
 from rsi_engine.config.spec import SANDBOXES
 
 _Suite = Literal["published", "harder"]
+_PUBLISHED_HELP = "The published protocol: 6 seeds, 75 episodes, 3 timings, clipped rewards."
+_FROM_RUN = About("Train on this stored run too.", "RUN", repeatable=True, flag="from-run")
 
 
 class CodeLabSettings(Struct, frozen=True, kw_only=True):
     """Holds the options of `lab codelab`."""
 
     suite: Annotated[_Suite, About("In the harder one, the best edits vary.")] = "published"
-    published: Annotated[
-        bool, About("The published protocol: 6 seeds, 75 episodes, 3 timings, clipped rewards.")
-    ] = False
+    published: Annotated[bool, About(_PUBLISHED_HELP)] = False
     factorial: Annotated[bool, About("Every mix of target, Double and dueling: 12 arms.")] = False
     sandbox: Annotated[str, About("Where programs run.", choices=SANDBOXES)] = "auto"
 
@@ -25,9 +25,7 @@ class ControllerSettings(Struct, frozen=True, kw_only=True):
     """Holds the options of `lab controller`."""
 
     train: Annotated[bool, About("Train new weights, and judge those.")] = False
-    from_runs: Annotated[
-        tuple[str, ...], About("Train on this stored run too.", "RUN", None, True, "from-run")
-    ] = ()
+    from_runs: Annotated[tuple[str, ...], _FROM_RUN] = ()
 
 
 class Lab(NamedTuple):

@@ -6,8 +6,7 @@ import msgspec
 
 from rsi_engine.config.labs import LABS
 from rsi_engine.config.study import StudyJob
-from rsi_engine.rl import study_process
-from rsi_engine.rl.session import Session
+from rsi_engine.rl.session import Session, main
 
 
 def _run_lab(session: Session, job: StudyJob) -> None:
@@ -19,4 +18,4 @@ def _run_lab(session: Session, job: StudyJob) -> None:
         import_module(f"rsi_engine.labs.{name}").run(session, seeds)
 
 
-study_process.main(_run_lab)
+main(_run_lab)

@@ -6,8 +6,7 @@ import numpy as np
 
 from rsi_engine.config.training import DQNSettings
 from rsi_engine.core.events import Event
-from rsi_engine.labs import cartpole
-from rsi_engine.labs.cartpole import SCORE
+from rsi_engine.labs.cartpole import SCORE, env, references
 from rsi_engine.rl.dqn import Variant
 from rsi_engine.rl.dqn_trainer import DQNTrainer
 from rsi_engine.rl.reporting import claim_greater, curve_point, result
@@ -59,9 +58,8 @@ class _AblationStage(Stage):
 
     def __init__(self, session: Session, seeds: Sequence[int]) -> None:
         learners = [(seed, variant) for variant in _ARMS.values() for seed in seeds]
-        self._trainer = DQNTrainer(
-            cartpole.env(), learners, _SETTINGS, session.device, session.warn, _NUM_ENVS, _WINDOW
-        )
+        device, warn = session.device, session.warn
+        self._trainer = DQNTrainer(env(), learners, _SETTINGS, device, warn, _NUM_ENVS, _WINDOW)
 
     def state_dict(self) -> StateDict:
         return self._trainer.state_dict()
@@ -71,7 +69,7 @@ class _AblationStage(Stage):
 
     def run(self) -> Iterator[list[Event]]:
         trainer = self._trainer
-        yield cartpole.references()
+        yield references()
         while trainer.steps < _SETTINGS.steps:
             for _ in trainer.train_until(trainer.steps + _STEPS_PER_POINT):
                 points, done = list[Event](), trainer.steps / _SETTINGS.steps

@@ -87,6 +87,8 @@ def run(session: Session, seeds: Sequence[int]) -> None:
     session.run_function("sweep", _sweep_gamma)
     best, myopic = (score(value_iteration(gamma, _COST)) for gamma in (_GAMMA, _GAMMAS[0]))
     steep = score(value_iteration(_GAMMA, _STEEP_COST))
+    switch = f"The route switches as γ rises from {_GAMMAS[0]} to {_GAMMA}"
+    has_switched = myopic[_SHORTCUT] > 0.5 > best[_SHORTCUT]
     changes = (f"{name} {myopic[name]:.4f} → {best[name]:.4f}" for name in (_SHORTCUT, _GOAL))
     optimum, learned = [best[_RETURN]] * len(seeds), q_steep[_RETURN]
     session.emit(
@@ -95,11 +97,7 @@ def run(session: Session, seeds: Sequence[int]) -> None:
         *results("value-iteration-steep-cost", steep, {}),
         *results("q-learning", q_steep, {_RETURN: 0.5497, _SHORTCUT: 0.9625}),
         *results("q-learning-true-cost", q_true, {}),
-        events.Claimed(
-            text=f"The route switches as γ rises from {_GAMMAS[0]} to {_GAMMA}",
-            held=myopic[_SHORTCUT] > 0.5 > best[_SHORTCUT],
-            evidence=", ".join(changes),
-        ),
+        events.Claimed(text=switch, held=has_switched, evidence=", ".join(changes)),
         claim_greater("Q-learning falls short of the optimum", optimum, learned),
         events.Claimed(
             text="The gap is Q-learning's own, and not the steeper step cost that it trained on",

@@ -1,24 +1,22 @@
 """Shows when PPO's clip matters, by reusing each batch for 1 to 32 updates with and without it."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from rsi_engine.config.training import ActorCriticSettings, PPOSettings, ReinforceSettings
 from rsi_engine.core import events
-from rsi_engine.labs.cartpole import SCORE, random_score
-from rsi_engine.labs.policy_gradient_arms import NO_STEP_LIMIT, TO_TARGET, run_arms
+from rsi_engine.labs.cartpole import NO_STEP_LIMIT, SCORE, TO_TARGET, random_score, run_arms
 from rsi_engine.rl.reporting import claim_greater, results
 from rsi_engine.rl.session import Session
 
+_BATCHES: dict[str, Any] = {"steps": NO_STEP_LIMIT, "batch_episodes": 16}
 _ARMS = {
-    "reinforce": ReinforceSettings(steps=NO_STEP_LIMIT, batch_episodes=16, baseline="none"),
-    "actor-critic": ActorCriticSettings(steps=NO_STEP_LIMIT, batch_episodes=16, gae_lambda=1.0),
-    **{
-        f"{name}-{epochs}": PPOSettings(
-            steps=NO_STEP_LIMIT, batch_episodes=16, gae_lambda=1.0, epochs=epochs, clip=clip
-        )
-        for epochs in (1, 4, 16, 32)
-        for name, clip in (("clipped", 0.2), ("unclipped", None))
-    },
+    "reinforce": ReinforceSettings(**_BATCHES, baseline="none"),
+    "actor-critic": ActorCriticSettings(**_BATCHES, gae_lambda=1.0),
+} | {
+    f"{name}-{epochs}": PPOSettings(**_BATCHES, gae_lambda=1.0, epochs=epochs, clip=clip)
+    for epochs in (1, 4, 16, 32)
+    for name, clip in (("clipped", 0.2), ("unclipped", None))
 }
 _WORST = "worst seed"
 _PUBLISHED = {

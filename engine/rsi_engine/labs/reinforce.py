@@ -9,8 +9,7 @@ import numpy as np
 
 from rsi_engine.config.training import ReinforceSettings
 from rsi_engine.core import events
-from rsi_engine.labs.cartpole import SCORE
-from rsi_engine.labs.policy_gradient_arms import GRAD_NORM, NO_STEP_LIMIT, run_arms
+from rsi_engine.labs.cartpole import GRAD_NORM, NO_STEP_LIMIT, SCORE, run_arms
 from rsi_engine.rl.reporting import claim_greater, results
 from rsi_engine.rl.session import Session
 from rsi_engine.util import stats
@@ -41,15 +40,13 @@ def run(session: Session, seeds: Sequence[int]) -> None:
     changes = np.subtract(metrics["baseline"][SCORE], metrics["no-baseline"][SCORE])
     mean, low, high, _ = stats.estimate(changes.tolist())
     is_small = low is not None and high is not None and max(-low, high) < _SMALL_CHANGE
+    change = f"{mean:+.3g}" if low is None else f"{mean:+.3g} ({low:+.3g} to {high:+.3g})"
     batch_4, batch_48 = metrics["batch-4"][SCORE], metrics["batch-48"][SCORE]
     why_cut = "That comes from subtracting the mean, more than from dividing (in logs)"
+    small_change = f"The baseline moves the final score by under {_SMALL_CHANGE}"
     session.emit(
         claim_greater("The baseline cuts the gradient's norm (in logs)", raw, scaled),
         claim_greater(why_cut, raw - centred, centred - scaled),
-        events.Claimed(
-            text=f"The baseline moves the final score by under {_SMALL_CHANGE}",
-            held=is_small or None,
-            evidence=f"{mean:+.3g}" if low is None else f"{mean:+.3g} ({low:+.3g} to {high:+.3g})",
-        ),
+        events.Claimed(text=small_change, held=is_small or None, evidence=change),
         claim_greater("At equal episodes, batches of 4 beat batches of 48", batch_4, batch_48),
     )

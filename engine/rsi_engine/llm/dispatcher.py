@@ -12,7 +12,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from typing import TYPE_CHECKING, Any
 
-import msgspec
+from msgspec.structs import replace
 
 from rsi_engine.config.budget import shares_used
 from rsi_engine.core import events
@@ -40,15 +40,13 @@ class LLMDispatcher:
     """Calls the run's models and logs their replies. It calls `on_free` whenever a call ends."""
 
     def __init__(
-        self,
-        writer: EventWriter[SearchState],
-        prompts: Prompts,
-        models: "dict[str, HttpModel]",
-        limiter: CostLimiter,
+        self, writer: EventWriter[SearchState], prompts: Prompts, models: "dict[str, HttpModel]"
     ) -> None:
         self._writer, self._state = writer, writer.state
         self._settings = writer.state.spec.models
-        self._prompts, self._models, self._limiter = prompts, models, limiter
+        self._prompts, self._models = prompts, models
+        self.prices = {name: model.route.price for name, model in models.items()}
+        self._limiter = CostLimiter(self._state, self.prices)
         self.on_free: Callable[[], None] = lambda: None
         self._semaphore = asyncio.Semaphore(self._settings.generation_concurrency)
         self._callers = 0
@@ -78,7 +76,7 @@ class LLMDispatcher:
             pass  # The question stays open, and is asked again on a resume.
         except CallRefused as error:
             self._writer.notice(f"The {question.template} question went unanswered: {error}.")
-            self._writer.log(msgspec.structs.replace(event, dollars=0.0))
+            self._writer.log(replace(event, dollars=0.0))
 
     async def drain(self) -> None:
         """Waits for open calls, which are already paid for, for as long as chunks keep coming."""
@@ -99,10 +97,8 @@ class LLMDispatcher:
 
     def _new_event(self, model: str, purpose: str, **subject: Any) -> events.Replied:
         """Starts the event for a reply. `subject` is the candidate or the topic that it is for."""
-        system = self._prompts.system
-        return events.Replied(
-            purpose=purpose, model=model, system=system, prompt="", text="", **subject
-        )
+        subject |= {"purpose": purpose, "model": model}
+        return events.Replied(system=self._prompts.system, prompt="", text="", **subject)
 
     async def _call(self, event: events.Replied, prompt: Callable[[bool], str]) -> None:
         self._callers += 1
@@ -110,10 +106,7 @@ class LLMDispatcher:
             async with self._semaphore:
                 await self._send_shrinking(event, prompt)
         except CallRefused as error:
-            if (
-                event.model in self._state.usage.by_model
-                and self._state.usage.by_model[event.model].calls
-            ):
+            if (usage := self._state.usage.by_model.get(event.model)) and usage.calls:
                 raise
             # The model has never answered, so it would refuse every later call too.
             raise RunError(f"No call can be made: {error}.") from error
@@ -212,18 +205,10 @@ class LLMDispatcher:
             self._recovered_at[model] = time.monotonic()
             self._writer.notice(f"{model} is answering again.")
         self._fill_token_counts(model, request, reply)
-        replied = msgspec.structs.replace(
-            event,
-            prompt=request.prompt,
-            text=reply.text,
-            reasoning=reply.reasoning,
-            truncated=reply.truncated,
-            input_tokens=reply.input_tokens,
-            output_tokens=reply.output_tokens,
-            dollars=self._limiter.cost(model, reply),
-            seconds=round(time.monotonic() - started, 3),
-        )
-        self._writer.log(replied)
+        reply.dollars = self._limiter.cost(model, reply)
+        fields = {name: value for name, value in vars(reply).items() if name != "finished"}
+        seconds = round(time.monotonic() - started, 3)
+        self._writer.log(replace(event, prompt=request.prompt, seconds=seconds, **fields))
 
     def _fill_token_counts(self, model: str, request: Request, reply: Reply) -> None:
         """Estimates the counts that the server left out, and warns if it seems to cut prompts."""
@@ -250,12 +235,11 @@ async def open_dispatcher(
 
         timeout = state.spec.models.model_timeout
         models = {name: client.HttpModel(route, timeout) for name, route in routes.items()}
-    prices = {name: route.price for name, route in routes.items()}
-    dispatcher = LLMDispatcher(writer, prompts, models, CostLimiter(state, prices))
+    dispatcher = LLMDispatcher(writer, prompts, models)
     try:
         for name, route in routes.items():
             if state.budget.dollars and route.price is None and route.provider.may_report_cost:
-                prices[name] = await models[name].listed_price()
+                dispatcher.prices[name] = await models[name].listed_price()
         yield dispatcher
     finally:
         await dispatcher.drain()

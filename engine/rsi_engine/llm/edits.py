@@ -4,14 +4,13 @@ import re
 from typing import NamedTuple
 
 from rsi_engine.programs import parsing
-from rsi_engine.programs.parsing import InvalidProgram
 
 _SEARCH_LINE = re.compile(r"^[ \t]*<{4,} *SEARCH\b.*\n?", re.MULTILINE | re.IGNORECASE)
 _EDIT_BODY = re.compile(r"(?ims)(.*?)^[ \t]*={5,}[ \t]*\n(.*?)^[ \t]*>{4,} *REPLACE\b")
 _FENCE_LINE = re.compile(r"^[ \t]*```\w*[ \t]*\n", re.MULTILINE)
 
 
-class InvalidReply(InvalidProgram):
+class InvalidReply(parsing.InvalidProgram):
     """No program can be made from what the model wrote."""
 
     def __init__(self, message: str, detail: str = "") -> None:

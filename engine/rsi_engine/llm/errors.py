@@ -18,13 +18,10 @@ _TOO_LONG = re.compile(
     r"|max_(completion_)?tokens.*(too large|exceed|maximum|at most|less than|>)"
 )
 _STATUS_OF_TYPE = {
-    "invalid_request_error": 400,
-    "BadRequestError": 400,
-    "context_length_exceeded": 400,
+    **dict.fromkeys(["invalid_request_error", "BadRequestError", "context_length_exceeded"], 400),
     "authentication_error": 401,
     "permission_error": 403,
-    "not_found_error": 404,
-    "model_not_found": 404,
+    **dict.fromkeys(["not_found_error", "model_not_found"], 404),
     "request_too_large": 413,
 }
 

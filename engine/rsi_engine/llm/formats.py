@@ -1,25 +1,16 @@
-"""Writes requests and reads replies in two API formats: OpenAI's and Anthropic's."""
+"""Writes requests and reads replies in two API formats: OpenAI's and Anthropic's.
+
+A format gives a request's `path`, `headers` and `body`. Its `read_chunk` adds a streamed chunk, or
+a whole plain response, to the reply.
+"""
 
 import math
-from typing import Any, Protocol
+from typing import Any
 
 from rsi_engine.llm.messages import Reply, Request
 from rsi_engine.llm.providers import Route
 
 Json = dict[str, Any]
-
-
-class ApiFormat(Protocol):
-    """Says where and how a request is posted, and how the response is read."""
-
-    path: str
-
-    def headers(self, key: str) -> dict[str, str]: ...
-
-    def body(self, route: Route, request: Request) -> Json: ...
-
-    def read_chunk(self, reply: Reply, chunk: Json) -> None:
-        """Adds a streamed chunk, or a whole plain response, to the reply."""
 
 
 class OpenAIFormat:
@@ -32,11 +23,9 @@ class OpenAIFormat:
 
     def body(self, route: Route, request: Request) -> Json:
         system = {"role": "system", "content": request.system}
-        return {
-            "messages": [system, {"role": "user", "content": request.prompt}],
-            route.provider.max_tokens_field: request.max_tokens,
-            "stream_options": {"include_usage": True},
-        }
+        messages = [system, {"role": "user", "content": request.prompt}]
+        limit = {route.provider.max_tokens_field: request.max_tokens}
+        return {"messages": messages, **limit, "stream_options": {"include_usage": True}}
 
     def read_chunk(self, reply: Reply, chunk: Json) -> None:
         if usage := chunk.get("usage"):
@@ -92,6 +81,7 @@ class AnthropicFormat:
         reply.output_tokens = max(reply.output_tokens, _token_count(usage, "output_tokens"))
 
 
+ApiFormat = OpenAIFormat | AnthropicFormat
 FORMATS: dict[str, ApiFormat] = {"openai": OpenAIFormat(), "anthropic": AnthropicFormat()}
 
 

@@ -19,7 +19,7 @@ class Reply:
 
     text: str = ""
     reasoning: str = ""
-    finished: bool = False
+    finished: bool = False  # Every other field is copied to the `Replied` event, by its name.
     truncated: bool = False
     input_tokens: int = 0
     output_tokens: int = 0

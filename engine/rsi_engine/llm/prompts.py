@@ -34,33 +34,25 @@ class Prompts:
     def for_candidate(self, candidate: Candidate, purpose: str, brief: bool) -> str:
         order, known = candidate.order, self._state.candidates
         repairs_code = purpose == "repair" and candidate.code is not None
-        return self._render(
-            "repair" if repairs_code else order.operator,
-            brief=brief,
-            candidate=candidate,
-            parents=[known[id] for id in order.parents[: 2 if brief else None]],
-            inspirations=[] if brief else [known[id] for id in order.inspirations],
-            guidance=order.guidance,
-            show_seeds=order.show_seeds,
-            problem=candidate.problem,
-        )
+        parents = [known[id] for id in order.parents[: 2 if brief else None]]
+        inspirations = [] if brief else [known[id] for id in order.inspirations]
+        programs = {"candidate": candidate, "parents": parents, "inspirations": inspirations}
+        advice = {"guidance": order.guidance, "show_seeds": order.show_seeds}
+        name = "repair" if repairs_code else order.operator
+        return self._render(name, brief=brief, problem=candidate.problem, **programs, **advice)
 
     def for_question(self, question: events.Consulted, brief: bool) -> str:
         known = self._state.candidates
         examples = [known[id] for id in question.candidates[: 1 if brief else None]]
-        return self._render(
-            question.template, brief=brief, inspirations=examples, **question.variables
-        )
+        variables = question.variables
+        return self._render(question.template, brief=brief, inspirations=examples, **variables)
 
     def _render(self, name: str, **variables: Any) -> str:
         import jinja2
 
         start = self._state.candidates[START]
-        common = {
-            "start": start,
-            "has_blocks": parsing.has_blocks(str(start.code)),
-            "hint": self._state.hint,
-        }
+        has_blocks = parsing.has_blocks(str(start.code))
+        common = {"start": start, "has_blocks": has_blocks, "hint": self._state.hint}
         try:
             template = self._templates.get_template(f"{name}.md")
             return template.render(self._variables | common | variables).strip()

@@ -9,8 +9,7 @@ from rsi_engine.config.spec import Budget, Models
 from rsi_engine.util.errors import UsageError, suggest
 
 _CUSTOM_KEY_VARIABLE = "RSI_API_KEY"
-Price = tuple[float, float]
-"""A price is the dollars per million input tokens, and per million output tokens."""
+Price = tuple[float, float]  # Dollars per million input tokens, and per million output tokens.
 
 
 class Provider(NamedTuple):
@@ -66,9 +65,8 @@ def _route(name: str, models: Models, price: Price | None) -> Route:
     prefix, _, model = name.partition("/")
     if prefix not in PROVIDERS or not model:
         advice = suggest(prefix, PROVIDERS) if model else "Write it as openai/NAME, for example."
-        raise UsageError(
-            f"--model {name} names no provider. {advice} For your own server, add --base-url."
-        )
+        cause = f"--model {name} names no provider."
+        raise UsageError(f"{cause} {advice} For your own server, add --base-url.")
     provider = PROVIDERS[prefix]
     key = _read_key(provider.key_variable)
     if provider.key_variable and not key:
@@ -100,6 +98,5 @@ def check_dollars(models: Models, budget: Budget) -> None:
     if unpriced := [r.name for r in routes if r.price is None and not r.provider.may_report_cost]:
         raise unknown_price(unpriced)
     if budget == Budget(dollars=budget.dollars) and all(r.price == (0, 0) for r in routes):
-        raise UsageError(
-            "Nothing is spent here, so --dollars would never end it. Add another budget."
-        )
+        cause = "Nothing is spent here, so --dollars would never end it."
+        raise UsageError(f"{cause} Add another budget.")

@@ -6,7 +6,6 @@ import textwrap
 from typing import NamedTuple
 
 from rsi_engine.llm import edits
-from rsi_engine.llm.edits import InvalidReply
 from rsi_engine.programs import parsing
 from rsi_engine.programs.parsing import InvalidProgram
 
@@ -111,7 +110,7 @@ def _unfenced_code(answer: str) -> str:
     """Takes the text from the first line that looks like code, less any prose that follows it."""
     answer = textwrap.dedent(answer)
     if not (first := _CODE_START.search(answer)):
-        raise InvalidReply("the reply holds no program and no edit", answer.strip()[:500])
+        raise edits.InvalidReply("the reply holds no program and no edit", answer.strip()[:500])
     code = answer[first.start() :]
     ends = [len(code), *(m.end() for m in reversed(list(re.finditer(r"\n(?=\S)", code))))]
     for end in ends[:_MAX_TRIMS]:
@@ -131,7 +130,7 @@ def _restore_frozen_text(code: str, start: str) -> str:
     else:
         contents = [_block_content(code, start)]
     if len(contents) != len(frozen) - 1:
-        raise InvalidReply(f"the program must keep its {len(frozen) - 1} EVOLVE-BLOCK pairs")
+        raise edits.InvalidReply(f"the program must keep its {len(frozen) - 1} EVOLVE-BLOCK pairs")
     return "".join(a + b for a, b in zip(frozen, [*contents, ""], strict=True))
 
 
@@ -143,7 +142,7 @@ def _block_content(code: str, start: str) -> str:
     inside = code.strip("\n").removeprefix(before).removesuffix(after).strip("\n") + "\n"
     indent = edits.indent_of(start[low:high])
     if indent and set(_DEFINITION.findall(inside)) & set(_DEFINITION.findall(start)):
-        raise InvalidReply("the program must keep its EVOLVE-BLOCK markers and all outside")
+        raise edits.InvalidReply("the program must keep its EVOLVE-BLOCK markers and all outside")
     return edits.reindent(inside, edits.indent_of(inside), indent)
 
 

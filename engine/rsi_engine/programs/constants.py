@@ -18,6 +18,7 @@ _MATH_FUNCTIONS = {
 _ARITHMETIC = ast.Add | ast.Sub | ast.Mult | ast.Div
 _SCALING = ast.Mult | ast.Div
 _ORDERINGS = ast.Lt | ast.LtE | ast.Gt | ast.GtE
+_Insertions = Sequence[tuple[int, str]]
 
 
 class Constant(NamedTuple):
@@ -45,10 +46,7 @@ def find_constants(code: str) -> tuple[Constant, ...]:
 
 
 def rewrite(
-    code: str,
-    constants: Sequence[Constant],
-    values: Sequence[float],
-    inserting: Sequence[tuple[int, str]] = (),
+    code: str, constants: Sequence[Constant], values: Sequence[float], inserting: _Insertions = ()
 ) -> str:
     """Returns the code with new values for its constants, and each (offset, text) inserted."""
     pairs = zip(constants, values, strict=True)
@@ -112,9 +110,8 @@ def _is_quantity(source: Source, node: ast.AST, seen: set[str]) -> bool:
                 pass
             case ast.IfExp(test=test) if test is not node:
                 pass
-            case ast.Call(func=ast.Name(id=name) | ast.Attribute(attr=name)):
-                if name not in _MATH_FUNCTIONS:
-                    return False
+            case ast.Call(func=function) if _variable_name(function) in _MATH_FUNCTIONS:
+                pass
             case ast.Compare(ops=ops):
                 statement = next(up for up in source.ancestors(parent) if isinstance(up, ast.stmt))
                 in_loop = isinstance(statement, ast.While)
@@ -122,10 +119,8 @@ def _is_quantity(source: Source, node: ast.AST, seen: set[str]) -> bool:
                 return all(isinstance(op, _ORDERINGS) for op in ops) and not (in_loop or is_size)
             case ast.Assign([target]) | ast.AugAssign(target) | ast.AnnAssign(target):
                 return _only_used_as_quantity(source, target, seen)
-            case ast.Return() | ast.List() | ast.Tuple() if not seen and not computed:
-                return False  # A bare integer here is an action, or a size.
             case ast.Return():
-                return computed
+                return computed  # A bare integer here is an action, or a size.
             case _:
                 return False
         node = parent

@@ -35,15 +35,12 @@ def parse(code: str) -> ast.Module:
         raise InvalidProgram("syntax", f"the program cannot be parsed: {error}") from None
 
 
-def top_level_names(tree: ast.Module) -> list[str]:
-    kinds = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
-    return [node.name for node in tree.body if isinstance(node, kinds)]
-
-
 def fingerprint(code: str, *, is_policy: bool) -> str:
     """Checks a program, and returns a hash of it that ignores comments and layout."""
     tree = parse(code)
-    if is_policy and (count := (names := top_level_names(tree)).count("Solution")) != 1:
+    kinds = ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef
+    names = [node.name for node in tree.body if isinstance(node, kinds)]
+    if is_policy and (count := names.count("Solution")) != 1:
         found = count or ", ".join(names) or "none"
         message = f"the program needs one top-level class Solution, and has {found}"
         raise InvalidProgram("invalid", message)
@@ -59,23 +56,14 @@ def digest(text: str) -> str:
 
 def editable_spans(code: str) -> list[tuple[int, int]]:
     """Returns the start and end offsets of each evolve block, or of all text if there is none."""
-    spans: list[tuple[int, int]] = []
-    opened: re.Match[str] | None = None
-    for marker in _MARKER.finditer(code):
-        if (marker[1].upper() == "START") == bool(opened):
-            raise _unbalanced(code, marker)
-        if opened:
-            spans.append((opened.end() + 1, marker.start()))
-        opened = None if opened else marker
-    if opened:
-        raise _unbalanced(code, opened)
+    markers = list(_MARKER.finditer(code))
+    starts, ends = markers[::2], markers[1::2]
+    misplaced = [m for n, m in enumerate(markers) if m[1].upper() != ("END" if n % 2 else "START")]
+    if unpaired := misplaced or starts[len(ends) :]:
+        word, line = unpaired[0][1].upper(), code.count("\n", 0, unpaired[0].start(1)) + 1
+        raise InvalidProgram("invalid", f"EVOLVE-BLOCK-{word} on line {line} has no partner")
+    spans = [(start.end() + 1, end.start()) for start, end in zip(starts, ends, strict=True)]
     return spans or [(0, len(code))]
-
-
-def _unbalanced(code: str, marker: re.Match[str]) -> InvalidProgram:
-    line = code.count("\n", 0, marker.start(1)) + 1
-    message = f"EVOLVE-BLOCK-{marker[1].upper()} on line {line} has no partner"
-    return InvalidProgram("invalid", message)
 
 
 def has_blocks(code: str) -> bool:

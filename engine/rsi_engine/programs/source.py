@@ -72,7 +72,5 @@ def is_sum(node: ast.AST) -> bool:
     return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub)
 
 
-@functools.lru_cache(maxsize=64)
-def source_of(code: str) -> Source:
-    """Returns a cached `Source`, since the same few parents are edited again and again."""
-    return Source(code)
+# It is cached, since the same few parents are edited again and again.
+source_of = functools.lru_cache(maxsize=64)(Source)

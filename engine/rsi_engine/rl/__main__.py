@@ -1,5 +1,5 @@
 """Runs a training job. The engine starts it as `python -m rsi_engine.rl JOB`."""
 
-from rsi_engine.rl import study_process, train
+from rsi_engine.rl import session, train
 
-study_process.main(train.run)
+session.main(train.run)

@@ -12,12 +12,26 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from rsi_engine.rl.randomness import Stream, generator
+from rsi_engine.util.errors import RunError, UsageError
 
 Layers = list[tuple[Tensor, Tensor]]
 """Each layer has weights, shaped (learners, in, out), and biases, shaped (learners, 1, out)."""
 NumpyLayers = list[tuple[NDArray[np.float32], NDArray[np.float32]]]
 _ZERO = np.zeros((), np.float32)
-_MAX_WEIGHT = 1e4
+_MAX_WEIGHT, _MAX_BYTES = 1e4, 16e9
+_ADAM_DEFAULTS = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+
+
+class Diverged(RunError):
+    """Reports that a learner's weights or errors blew up. Such a run cannot be resumed."""
+
+    is_final = True
+
+    def __init__(self, seed: int, steps: int) -> None:
+        super().__init__(
+            f"Training diverged: seed {seed}'s loss blew up by step {steps:,}. Start again with a "
+            "lower --lr, and check that rewards and observations are finite."
+        )
 
 
 class BatchedMLP:
@@ -95,22 +109,9 @@ class BatchedMLP:
 
     def adam_step(self, lr: float) -> None:
         """Uses torch's functional Adam: the `Adam` class makes a small update far slower."""
-        adam(
-            params=[self.weights],
-            grads=[self.grad],
-            exp_avgs=[self._mean],
-            exp_avg_sqs=[self._square],
-            max_exp_avg_sqs=[],
-            state_steps=[self._step],
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=0.999,
-            lr=lr,
-            weight_decay=0.0,
-            eps=1e-8,
-            maximize=False,
-        )
+        options: dict[str, Any] = {"lr": lr, "fused": True, "amsgrad": False, "maximize": False}
+        options |= _ADAM_DEFAULTS
+        adam([self.weights], [self.grad], [self._mean], [self._square], [], [self._step], **options)
 
 
 def forward(layers: Layers, inputs: Tensor) -> list[Tensor]:
@@ -128,3 +129,13 @@ def forward_numpy(layers: NumpyLayers, inputs: NDArray[Any]) -> NDArray[np.float
         inputs = (np.maximum(inputs, _ZERO, out=inputs) if depth else inputs) @ weights
         inputs += biases
     return inputs
+
+
+def check_memory(learners: int, widths: Sequence[int], batch: int, buffered: int = 0) -> None:
+    """Raises if training would not fit. `buffered` counts the numbers in one learner's replay."""
+    weights = sum(a * b for a, b in itertools.pairwise(widths))
+    if (needed := 4 * learners * (7 * weights + 4 * batch * sum(widths) + buffered)) > _MAX_BYTES:
+        raise UsageError(
+            f"This needs about {needed / 1e9:.0f} GB, and the limit is {_MAX_BYTES / 1e9:.0f}. "
+            "Use fewer --seeds, or a smaller network, batch or buffer."
+        )

@@ -20,8 +20,7 @@ class Variant(NamedTuple):
     dueling: bool = False
 
 
-Learners = Sequence[tuple[int, Variant]]
-"""Each learner is given as its seed and its variant."""
+Learners = Sequence[tuple[int, Variant]]  # Each learner is given as its seed and its variant.
 
 
 class DQN:

@@ -7,8 +7,7 @@ import torch
 
 from rsi_engine.config.training import DQNSettings
 from rsi_engine.rl import cuda_graph
-from rsi_engine.rl.batched_mlp import forward_numpy
-from rsi_engine.rl.checks import Diverged, check_memory
+from rsi_engine.rl.batched_mlp import Diverged, check_memory, forward_numpy
 from rsi_engine.rl.dqn import DQN, Learners
 from rsi_engine.rl.envs import Array, EnvSpec
 from rsi_engine.rl.episodes import EpisodeRunner

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 
 from rsi_engine.config.training import DQNSettings
-from rsi_engine.rl.batched_mlp import forward_numpy
-from rsi_engine.rl.checks import check_memory
+from rsi_engine.rl.batched_mlp import check_memory, forward_numpy
 from rsi_engine.rl.dqn import DQN, Learners
 from rsi_engine.rl.envs import Array
 from rsi_engine.rl.randomness import Stream, UniformStream

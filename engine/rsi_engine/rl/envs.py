@@ -5,7 +5,7 @@ No copy resets itself, so the false transition of Gymnasium's autoreset cannot a
 
 import math
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -16,17 +16,6 @@ from rsi_sandbox.worker.common.errors import TaskError
 from rsi_sandbox.worker.evaluators import environment
 
 Array = NDArray[Any]
-
-
-class VectorEnv(Protocol):
-    """Holds several copies of an environment. The caller applies the time limit."""
-
-    obs: Array  # It has one flat row for each copy, and is overwritten in place.
-
-    def reset(self, index: int, seed: int) -> None: ...
-
-    def step(self, actions: Array, active: Array | None = None) -> tuple[Array, Array, Array]:
-        """Returns rewards, terminated and truncated. Inactive copies stay still and give zeros."""
 
 
 class EnvSpec:
@@ -53,12 +42,12 @@ class EnvSpec:
         """Counts the actions if they are discrete, or else the numbers in one action."""
         return int(gym.spaces.flatdim(self.action_space))
 
-    def make(self, count: int) -> VectorEnv:
+    def make(self, count: int) -> "GymVectorEnv | VectorCartPole":
         if self.env_id == "CartPole-v1" and not self.env_args:
             return VectorCartPole(count)
         return GymVectorEnv(self, count)
 
-    def start(self, seeds: Sequence[int]) -> VectorEnv:
+    def start(self, seeds: Sequence[int]) -> "GymVectorEnv | VectorCartPole":
         """Makes one copy for each seed, and resets it with that seed."""
         envs = self.make(len(seeds))
         for index, seed in enumerate(seeds):
@@ -67,12 +56,12 @@ class EnvSpec:
 
 
 class GymVectorEnv:
-    """Steps copies of any Gymnasium environment one after another."""
+    """Steps copies of any Gymnasium environment in turn. The caller applies the time limit."""
 
     def __init__(self, spec: EnvSpec, count: int) -> None:
         self._spec, space = spec, spec.observation_space
         self._envs: dict[int, gym.Env[Any, Any]] = {}
-        self.obs = np.zeros((count, spec.obs_size), np.float32)
+        self.obs = np.zeros((count, spec.obs_size), np.float32)  # It is overwritten in place.
         self._is_flat = isinstance(space, gym.spaces.Box) and len(space.shape) == 1
 
     def reset(self, index: int, seed: int) -> None:
@@ -83,6 +72,7 @@ class GymVectorEnv:
         self.obs[index] = self._flatten(self._envs[index].reset(seed=seed)[0])
 
     def step(self, actions: Array, active: Array | None = None) -> tuple[Array, Array, Array]:
+        """Returns rewards, terminated and truncated. Inactive copies stay still and give zeros."""
         count, env_actions = len(actions), self._to_action_space(actions)
         rewards = np.zeros(count)
         terminated, truncated = np.zeros(count, bool), np.zeros(count, bool)
@@ -102,7 +92,7 @@ class GymVectorEnv:
 
 
 class VectorCartPole:
-    """Matches Gymnasium's CartPole step for step. Unlike its vector form, each copy has a seed."""
+    """Acts as a fast `GymVectorEnv` of CartPole. Gymnasium's own vector form has only one seed."""
 
     def __init__(self, count: int) -> None:
         self._state, self._ones = np.zeros((4, count)), np.ones(count)

@@ -1,6 +1,6 @@
 """Trains REINFORCE, actor-critic and PPO, which share one update rule, on whole episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import gymnasium as gym
@@ -9,8 +9,7 @@ import torch
 from torch import Tensor
 
 from rsi_engine.config.training import ActorCriticSettings, PolicyGradientSettings
-from rsi_engine.rl.batched_mlp import BatchedMLP, forward, forward_numpy
-from rsi_engine.rl.checks import Diverged, check_memory
+from rsi_engine.rl.batched_mlp import BatchedMLP, Diverged, check_memory, forward, forward_numpy
 from rsi_engine.rl.envs import Array, EnvSpec
 from rsi_engine.rl.randomness import Stream, episode_seed, generator
 from rsi_engine.rl.stage import StateDict
@@ -34,11 +33,7 @@ class PolicyGradientTrainer:
     """Trains a policy for each seed. All update together, so long episodes run ahead in steps."""
 
     def __init__(
-        self,
-        env: EnvSpec,
-        seeds: Sequence[int],
-        settings: PolicyGradientSettings,
-        device: torch.device,
+        self, env: EnvSpec, seeds: list[int], settings: PolicyGradientSettings, device: torch.device
     ) -> None:
         if not isinstance(space := env.action_space, gym.spaces.Discrete | gym.spaces.Box):
             raise UsageError(f"Policy gradients need Discrete or Box actions, not {space}.")

@@ -1,20 +1,22 @@
-"""Turns each seed's numbers into a study's events: points on curves, results and tested claims."""
+"""Turns each seed's numbers into a study's curve points, results, tested claims and report."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
+from msgspec import Struct, json
 from numpy.typing import ArrayLike
 
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.util import stats
+from rsi_engine.util.files import write_file
 
 _MAX_SEEDS_LISTED = 64
 
 
 def curve_point(
     chart: str, axis: str, arm: str, x: float, values: ArrayLike, done: float
-) -> Iterator[Event]:
+) -> Iterator[events.Event]:
     """Yields the seeds' mean and quartiles, if any has a value. `done` is the study's progress."""
     numbers = np.asarray(values, float)
     if len(known := numbers[np.isfinite(numbers)]):
@@ -23,7 +25,7 @@ def curve_point(
         yield events.Observed(chart=chart, axis=axis, arm=arm, x=float(x), done=done, **summary)
 
 
-def reference_lines(chart: str, levels: Mapping[str, float]) -> list[Event]:
+def reference_lines(chart: str, levels: Mapping[str, float]) -> list[events.Event]:
     """Returns a chart's horizontal lines, such as the optimum or a random policy's score."""
     return [events.Referenced(chart=chart, name=name, value=y) for name, y in levels.items()]
 
@@ -41,7 +43,7 @@ def result(
 
 def results(
     arm: str, metrics: Mapping[str, ArrayLike], published: Mapping[str, float]
-) -> list[Event]:
+) -> list[events.Event]:
     """Summarises each of an arm's metrics, beside the published figure if there is one."""
     return [result(arm, name, values, published.get(name)) for name, values in metrics.items()]
 
@@ -79,3 +81,17 @@ def listed(numbers: np.ndarray) -> tuple[float | None, ...]:
     if len(numbers) > _MAX_SEEDS_LISTED:
         return ()
     return tuple(float(f"{value:.6g}") if np.isfinite(value) else None for value in numbers)
+
+
+def save_report(
+    folder: Path, settings: Struct, seeds: Sequence[int], emitted: list[events.Event]
+) -> None:
+    """Writes a lab's results, claims and limitations to `report.json`."""
+    report = {
+        "settings": settings,
+        "seeds": seeds,
+        "results": [events.content(e) for e in emitted if isinstance(e, events.Concluded)],
+        "claims": [events.content(e) for e in emitted if isinstance(e, events.Claimed)],
+        "limits": [e.text for e in emitted if isinstance(e, events.Noticed)],
+    }
+    write_file(folder / "report.json", json.format(json.encode(report)))

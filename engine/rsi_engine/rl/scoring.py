@@ -16,10 +16,8 @@ _SeedRows = Sequence[Sequence[int]]
 
 def play(env: EnvSpec, layers: NumpyLayers, seeds: _SeedRows) -> tuple[Array, Array]:
     """Plays a row of seeds with each learner, and gives the episodes' returns and lengths."""
-    chunks = [
-        _play_at_once(env, layers, [row[n : n + _EPISODES_AT_ONCE] for row in seeds])
-        for n in range(0, len(seeds[0]), _EPISODES_AT_ONCE)
-    ]
+    parts = [slice(n, n + _EPISODES_AT_ONCE) for n in range(0, len(seeds[0]), _EPISODES_AT_ONCE)]
+    chunks = [_play_at_once(env, layers, [row[part] for row in seeds]) for part in parts]
     returns, lengths = zip(*chunks, strict=True)
     return np.hstack(returns), np.hstack(lengths)
 

@@ -1,20 +1,23 @@
-"""Runs a study's stages in its child process: emits events, obeys the engine, saves checkpoints.
+"""Runs a study (a training run or a lab) in a child process, in stages, with checkpoints.
 
 A checkpoint holds the results of the finished stages, and the whole state of the current one.
 """
 
+import contextlib
 import os
 import select
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
+import numpy as np
 import torch
 
+from rsi_engine.config.study import StudyJob
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.rl import devices
 from rsi_engine.rl.stage import FunctionStage, Stage, StageResult, StateDict
 from rsi_engine.storage.run_folder import RunFolder
@@ -49,7 +52,7 @@ class Session:
         self._last_saved = time.monotonic()
         self._is_open = False
 
-    def emit(self, *batch: Event) -> None:
+    def emit(self, *batch: events.Event) -> None:
         """Sends events. The first call opens the run, so a failure before it leaves no run."""
         if not self._is_open:
             self._is_open = True
@@ -83,7 +86,6 @@ class Session:
         return self._results[name]
 
     def run_function(self, name: str, function: Callable[..., StageResult], *args: Any) -> Any:
-        """Runs `function(*args)` as a stage."""
         return self.run_stage(name, FunctionStage, lambda: function(*args))
 
     def _should_stop(self) -> bool:
@@ -121,3 +123,24 @@ def _load(checkpoint: Path) -> Any:
         return torch.load(checkpoint, "cpu", weights_only=True)
     except Exception as error:  # torch raises many kinds of error for a bad file.
         raise RunError(f"{checkpoint} is damaged or missing.") from error
+
+
+def main(run: Callable[[Session, StudyJob], None]) -> None:
+    """Calls `run` on the job in `sys.argv` and exits. The working directory is the run's folder."""
+    # Only this private copy of stdout reaches the engine, whatever an environment prints.
+    out = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    job, folder = msgspec.json.decode(sys.argv[1], type=StudyJob), RunFolder(Path.cwd())
+    sys.path.insert(0, str(folder.task))
+    np.seterr(all="ignore")  # The trainers check for divergence, and give a clearer message.
+    try:
+        devices.use_threads(job.study.threads)
+        device = devices.choose(job.study.device)
+        session = Session(out, sys.stdin.fileno(), folder.checkpoints, job.checkpoint, device)
+        with contextlib.suppress(StopRequested):
+            run(session, job)
+            session.emit(events.Stopped(status="finished", reason="done"))
+    except RunError as error:
+        out.write(msgspec.json.encode([events.Stopped.by(error)]) + b"\n")
+    out.close()
+    os._exit(0)  # Unloading torch takes a second, and nothing needs it.

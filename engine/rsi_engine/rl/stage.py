@@ -10,8 +10,7 @@ from rsi_engine.rl.envs import Array
 
 StateDict = Mapping[str, Array | Tensor]
 """Live arrays by checkpoint key. A resume fills them in place, so it works on any device."""
-ProgressSpan = tuple[float, float]
-"""The shares of the whole study that are done when a stage begins and when it ends."""
+ProgressSpan = tuple[float, float]  # The share of the study done when a stage begins, and ends.
 
 
 class StageResult(NamedTuple):

@@ -10,7 +10,6 @@ import numpy as np
 from rsi_engine.config.study import StudyJob
 from rsi_engine.config.training import ALGORITHMS, DQNSettings
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.programs import parsing
 from rsi_engine.rl import export, scoring
 from rsi_engine.rl.dqn import Variant
@@ -27,7 +26,6 @@ _MAX_EVALUATIONS, _MIN_STEPS_PER_EVALUATION = 25, 2000
 
 
 def run(session: Session, job: StudyJob) -> None:
-    """Trains the job's learners, and reports their scores."""
     env = EnvSpec(job.env_id, job.evaluation.env_args, job.evaluation.max_steps)
     metrics = session.run_stage("train", _TrainingStage, session, job, env)
     session.emit(*results(job.study.name, metrics, published={}))
@@ -38,7 +36,7 @@ class _TrainingStage(Stage):
 
     def __init__(self, session: Session, job: StudyJob, env: EnvSpec) -> None:
         self._study, self._evaluation, self._env = job.study, job.evaluation, env
-        seeds, algorithm = job.study.seeds, job.study.name
+        seeds, algorithm = list(job.study.seeds), job.study.name
         settings = msgspec.convert(job.study.settings, ALGORITHMS[algorithm])
         self._trainer: DQNTrainer | PolicyGradientTrainer
         if isinstance(settings, DQNSettings):
@@ -64,7 +62,7 @@ class _TrainingStage(Stage):
         if isinstance(self._trainer, DQNTrainer):  # The others stop only between episodes.
             self._trainer.episodes.restore()
 
-    def run(self) -> Iterator[list[Event]]:
+    def run(self) -> Iterator[list[events.Event]]:
         trainer, env = self._trainer, self._env
         levels = {"random": scoring.random_return(env, 20), "solved": env.solved_at}
         known = {name: y for name, y in levels.items() if y is not None and math.isfinite(y)}
@@ -92,7 +90,7 @@ class _TrainingStage(Stage):
             self._curves[1, point, learners] = self._best.evaluate(learners, point)
         self._reached[:] = reached
 
-    def _curve_points(self, start: int, end: int) -> Iterator[Event]:
+    def _curve_points(self, start: int, end: int) -> Iterator[events.Event]:
         for point in range(start, end):
             steps, done = self._point_steps[point], (point + 1) / len(self._point_steps)
             for chart, curve in zip(_CHARTS, self._curves, strict=True):
@@ -100,11 +98,11 @@ class _TrainingStage(Stage):
 
     def result(self) -> StageResult:
         """Scores each learner's best weights, and reports them as a candidate of the run."""
-        study, env, layers, candidates = self._study, self._env, self._best.layers, list[Event]()
+        study, env, layers = self._study, self._env, self._best.layers
         search, heldout = self._evaluation.seeds or (), self._evaluation.heldout_seeds or ()
         returns, lengths = scoring.play(env, layers, [[*search, *heldout]] * len(study.seeds))
         search_returns, heldout_returns = np.hsplit(returns, [len(search)])
-        steps = int(self._point_steps[-1])
+        steps, candidates = int(self._point_steps[-1]), list[events.Event]()
         for n, seed in enumerate(study.seeds):
             code = export.as_program(env, layers, n, f"{study.name} on {env.env_id}, seed {seed}")
             scores, unseen = tuple(search_returns[n].tolist()), tuple(heldout_returns[n].tolist())

@@ -17,7 +17,7 @@ from typing import Annotated, Literal
 from msgspec import Struct
 
 from rsi_engine.config.options import About
-from rsi_engine.config.spec import Count, Share, Size, SmallCount, Spec
+from rsi_engine.config.spec import Share, Size, SmallCount, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import START, Candidate
@@ -39,16 +39,13 @@ class AlphaSettings(Struct, frozen=True, kw_only=True):
     islands: Annotated[SmallCount, About("Populations that evolve apart.", "N")] = 4
     exploration: Annotated[Share | None, About(_EXPLORE_HELP, "P")] = None
     inspirations: Annotated[Size, About("Other programs, drawn at random, in a prompt.", "N")] = 3
-    migration_interval: Annotated[
-        Count, About("Proposals between exchanges among islands.", "N")
-    ] = 100
+    migration_interval: base.MigrationInterval = 100
 
 
 class AlphaEvolve(Search[AlphaSettings]):
     """Keeps the islands, each a mapping from a cell and a metric to the best program there."""
 
     Settings = AlphaSettings
-    default_proposals = 250
 
     def __init__(self, settings: AlphaSettings, spec: Spec, task: TaskSpec) -> None:
         super().__init__(settings, spec, task)
@@ -84,9 +81,8 @@ class AlphaEvolve(Search[AlphaSettings]):
 
     def _parent(self, island: str, population: list[Candidate], rng: random.Random) -> Candidate:
         members, exploration = self.members(island), self.settings.exploration
-        if exploration is None:
-            exploration = 0.3 if self._is_paper else 0.2
-        if rng.random() < exploration:
+        default = 0.3 if self._is_paper else 0.2
+        if rng.random() < (default if exploration is None else exploration):
             return rng.choice(members if self._is_paper else population)
         metric = rng.choice(sorted({metric for _, metric in self._islands[island]}))
         members.sort(key=lambda member: -self._metrics[member].get(metric, -math.inf))

@@ -4,20 +4,21 @@ import random
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct
 
-from rsi_engine.config.spec import Budget, Spec
+from rsi_engine.config.options import About
+from rsi_engine.config.spec import Budget, Count, Spec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.llm.replies import without_thinking
 
 FREE_SHARES = {"tune": 0.5, "mutate": 0.35, "splice": 0.15}
 _TUNE_BESIDE_A_MODEL = 0.2
+MigrationInterval = Annotated[Count, About("Proposals between exchanges among islands.", "N")]
 
 
 def with_tuning(**model_shares: float) -> dict[str, float]:
@@ -45,8 +46,7 @@ class ProposalRequest:
     show_seeds: bool = True
     unlike: tuple[str, ...] = ()
     max_similarity: float | None = None
-    keeps_parent: bool = False
-    """Whether the operator must use this very parent, and may not swap it for a better one."""
+    keeps_parent: bool = False  # If true, the operator may not swap the parent for a better one.
 
 
 class Wait:
@@ -71,8 +71,7 @@ class Search(ABC, Generic[S]):
     nothing: a search builds its state from events, in the `on_` methods, so a resume rebuilds it.
     """
 
-    Settings: ClassVar[type[Any]]
-    """A struct whose fields become the search's flags."""
+    Settings: ClassVar[type[Any]]  # A struct whose fields become the search's flags.
     default_proposals: ClassVar[int] = 250
 
     def __init__(self, settings: S, spec: Spec, task: TaskSpec) -> None:
@@ -91,7 +90,7 @@ class Search(ABC, Generic[S]):
     def ask(self, state: SearchState, rng: random.Random) -> Move:
         """Returns what to do next. A change to the population must be a `Decided` event."""
 
-    def tell(self, event: Event, state: SearchState) -> None:
+    def tell(self, event: events.Event, state: SearchState) -> None:
         match event:
             case events.Asked():
                 self.on_asked(state.candidates[event.candidate])

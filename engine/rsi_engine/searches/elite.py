@@ -7,8 +7,7 @@ children have finished, the best of the elites and the children become the next 
 import random
 from typing import Annotated
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rsi_engine.config.options import About
 from rsi_engine.config.spec import Budget, Count, Spec
@@ -19,6 +18,7 @@ from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import Move, ProposalRequest, Search, Wait, ids, some, with_tuning
 
 _DEFAULT_GENERATIONS = 20
+_GENERATIONS_HELP = f"A budget, in generations. With no budget at all: {_DEFAULT_GENERATIONS}."
 
 
 class EliteSettings(Struct, frozen=True, kw_only=True):
@@ -26,9 +26,7 @@ class EliteSettings(Struct, frozen=True, kw_only=True):
 
     elites: Annotated[Count, About("Programs that survive a generation.", "N")] = 10
     population: Annotated[Count, About("Slots in a generation.", "N")] = 50
-    generations: Annotated[
-        Count | None, About("A budget, in generations. With no budget at all: 20.", "N")
-    ] = None
+    generations: Annotated[Count | None, About(_GENERATIONS_HELP, "N")] = None
 
 
 class EliteSearch(Search[EliteSettings]):
@@ -47,7 +45,7 @@ class EliteSearch(Search[EliteSettings]):
         if settings.generations is None and given != Budget():
             return given
         total = settings.population * (settings.generations or _DEFAULT_GENERATIONS)
-        return msgspec.structs.replace(given, proposals=min(total, given.proposals or total))
+        return structs.replace(given, proposals=min(total, given.proposals or total))
 
     def ask(self, state: SearchState, rng: random.Random) -> Move:
         if len(self._children) < self.settings.population:

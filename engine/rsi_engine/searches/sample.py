@@ -6,8 +6,7 @@ The parent of every proposal is the starting program, so no result affects a lat
 import random
 from typing import Annotated
 
-import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from rsi_engine.config.options import About
 from rsi_engine.config.spec import Budget, Spec
@@ -16,13 +15,13 @@ from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches.base import Move, ProposalRequest, Search
 from rsi_engine.util.errors import UsageError
 
+_IDEA_HELP = "Write one program for this idea."
+
 
 class SampleSettings(Struct, frozen=True, kw_only=True):
     """Holds the flags of `--search sample`."""
 
-    ideas: Annotated[
-        tuple[str, ...], About("Write one program for this idea.", "TEXT", None, True, "idea")
-    ] = ()
+    ideas: Annotated[tuple[str, ...], About(_IDEA_HELP, "TEXT", repeatable=True, flag="idea")] = ()
 
 
 class Sampling(Search[SampleSettings]):
@@ -33,7 +32,7 @@ class Sampling(Search[SampleSettings]):
     @classmethod
     def budget(cls, settings: SampleSettings, given: Budget) -> Budget:
         if settings.ideas and given.proposals is None:
-            return msgspec.structs.replace(given, proposals=len(settings.ideas))
+            return structs.replace(given, proposals=len(settings.ideas))
         return super().budget(settings, given)
 
     @classmethod

@@ -26,6 +26,8 @@ from rsi_engine.searches.base import Move, ProposalRequest, Search, ids
 
 _MAX_RECOMMENDATIONS = 5
 _LIST_ITEM = re.compile(r"^ {0,2}(?:\d+[.)]|[-*•]) +(.+)$", re.MULTILINE)
+_REFLECTION_HELP = "Proposals between reflections; 0 for none."
+_NOVELTY_HELP = "Ask again for a program more similar than this, such as 0.95."
 
 
 class ShinkaSettings(Struct, frozen=True, kw_only=True):
@@ -37,16 +39,10 @@ class ShinkaSettings(Struct, frozen=True, kw_only=True):
     pressure: Annotated[Amount, About("How strongly parents are chosen by score.", "X")] = 10.0
     top_inspirations: Annotated[Size, About("An island's best programs in a prompt.", "N")] = 2
     inspirations: Annotated[Size, About("Other programs, drawn at random, in a prompt.", "N")] = 4
-    migration_interval: Annotated[
-        Count, About("Proposals between exchanges among islands.", "N")
-    ] = 10
+    migration_interval: base.MigrationInterval = 10
     migration_share: Annotated[Share, About("The share of an island that migrates.", "P")] = 0.1
-    reflection_interval: Annotated[
-        Size, About("Proposals between reflections; 0 for none.", "N")
-    ] = 10
-    novelty: Annotated[
-        Share | None, About("Ask again for a program more similar than this, such as 0.95.", "P")
-    ] = None
+    reflection_interval: Annotated[Size, About(_REFLECTION_HELP, "N")] = 10
+    novelty: Annotated[Share | None, About(_NOVELTY_HELP, "P")] = None
 
 
 class Shinka(Search[ShinkaSettings]):
@@ -71,12 +67,9 @@ class Shinka(Search[ShinkaSettings]):
             return self._migration(rng)
         can_reflect = self.has_model and self._unreviewed
         if can_reflect and self._is_due(settings.reflection_interval, self._reflections):
-            return events.Consulted(
-                topic=f"reflection after {self._attempts}",
-                template="reflect",
-                candidates=ids(ranked(self._unreviewed)[:6]),
-                variables={"recommendations": self.recommendations},
-            )
+            topic, best = f"reflection after {self._attempts}", ids(ranked(self._unreviewed)[:6])
+            old = {"recommendations": self.recommendations}
+            return events.Consulted(topic=topic, template="reflect", candidates=best, variables=old)
         name = rng.choice(list(self.islands))
         members = ranked(self.islands[name])
         [parent] = rng.choices(members, parent_weights(members, settings.pressure))

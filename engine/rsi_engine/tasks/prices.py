@@ -102,8 +102,7 @@ def _read_rows(text: str) -> list[_Row]:
         if len(rows) > MAX_DAYS:
             raise _TableError(None, f"it has over {MAX_DAYS:,} rows; give one price a day")
     # Coin Metrics lists days before there was a market, and today before it has closed.
-    priced = [n for n, row in enumerate(rows) if row.price.lower() not in _MISSING]
-    if not priced:
+    if not (priced := [n for n, row in enumerate(rows) if row.price.lower() not in _MISSING]):
         raise _TableError(None, "it has no prices")
     return rows[priced[0] : priced[-1] + 1]
 
@@ -159,10 +158,9 @@ def _parse_date(text: str, *, day_first: bool) -> datetime.date:
         return datetime.date(1970, 1, 1) + int(text[:10]) // 86_400 * _DAY
     day_first = day_first and bool(_NUMERIC_DATE.match(text))
     # A part that the text leaves out comes from the default, so two defaults reveal it.
-    first, second = (
-        parser.parse(text, default=default, dayfirst=day_first, ignoretz=True).date()
-        for default in (datetime.datetime(2000, 1, 1), datetime.datetime(2001, 3, 2))
-    )
+    defaults = (datetime.datetime(2000, 1, 1), datetime.datetime(2001, 3, 2))
+    parsed = (parser.parse(text, default=d, dayfirst=day_first, ignoretz=True) for d in defaults)
+    first, second = (moment.date() for moment in parsed)
     if first != second:
         raise ValueError(text)
     return first

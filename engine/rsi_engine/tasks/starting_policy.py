@@ -24,11 +24,8 @@ def starting_program(task: TaskSpec, environment: Environment) -> str:
     """Returns the task's own program, or else a generic policy for the environment's spaces."""
     if task.program is not None:
         return task.program
-    assert environment.observation and environment.action
-    return _generic_policy(environment.observation, environment.action)
-
-
-def _generic_policy(observation: Space, action: Space) -> str:
+    observation, action = environment.observation, environment.action
+    assert observation and action
     inputs, output_count = _input_count(observation), _output_count(action)
     if inputs <= _MAX_NAMED_INPUTS:
         outputs = (f"y{n}" for n in range(output_count))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from rsi_engine.labs import cartpole, gridworld, policy_gradient_arms, ppo, reinforce
+from rsi_engine.labs import cartpole, gridworld, ppo, reinforce
 from rsi_engine.rl.session import Session
 from rsi_engine.runner.study_planning import plan_lab
 from rsi_engine.storage.run_folder import RunFolder
@@ -115,7 +115,7 @@ def emitted_by(lab, folder):
     ids=["ppo", "reinforce"],
 )
 def test_the_policy_gradient_labs_report_every_arm(lab, claim, monkeypatch, tmp_path):
-    monkeypatch.setattr(policy_gradient_arms, "EPISODES", 48)
+    monkeypatch.setattr(cartpole, "EPISODES", 48)
     emitted = emitted_by(lab, tmp_path)
     assert {e["arm"] for e in emitted if e["type"] == "concluded"} == set(lab._ARMS)
     assert [e["held"] for e in emitted if e.get("text") == claim] == [True]
@@ -125,7 +125,7 @@ def test_the_policy_gradient_labs_report_every_arm(lab, claim, monkeypatch, tmp_
 def test_worse_than_random_is_judged_by_the_measured_score(margin, held, monkeypatch, tmp_path):
     assert 21 < cartpole.random_score() < 24
     values = [cartpole.random_score() + margin, 200.0]
-    metrics = dict.fromkeys([cartpole.SCORE, policy_gradient_arms.TO_TARGET], values)
+    metrics = dict.fromkeys([cartpole.SCORE, cartpole.TO_TARGET], values)
     monkeypatch.setattr(ppo, "run_arms", lambda *_: dict.fromkeys(ppo._ARMS, metrics))
     [claim] = (e for e in emitted_by(ppo, tmp_path) if "worse than random" in e.get("text", ""))
     assert claim["held"] is held

@@ -64,7 +64,7 @@ async def test_dollars_are_exceeded_by_one_call_at_most(hill, server, reports_co
 
 async def test_an_unknown_price_is_not_counted_as_zero(hill, server, monkeypatch):
     server.script = climber(seed=0)
-    assert (await run(hill, "free", server, proposals=1)).total.known_dollars is None
+    assert (await run(hill, "free", server, proposals=1)).usage.total.known_dollars is None
     state = await run(hill, server=server, dollars=1)
     assert "--price" in state.engine.stopped.reason and state.engine.stopped.is_final
     assert (
@@ -120,7 +120,7 @@ async def test_a_context_overflow_drops_inspirations_and_then_lowers_max_tokens(
 async def test_a_server_that_cuts_prompts_silently_gets_a_warning(hill, server):
     write(hill, task_toml=f'description = "{"word " * 4000}"')
     server.script = lambda prompt: streamed(climber()(prompt), prompt_tokens=2048)
-    assert "cutting" in next(iter((await run(hill, server=server, proposals=1)).warnings))
+    assert "cutting" in (await run(hill, server=server, proposals=1)).warnings()[0]
 
 
 async def test_an_edit_prompt_holds_seed_scores_and_feedback_as_text(hill, server):

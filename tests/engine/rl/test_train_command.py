@@ -41,7 +41,7 @@ async def test_a_stopped_killed_and_resumed_run_equals_an_uninterrupted_one():
     assert whole.wait() == 0
     assert show("run")["results"] == show("whole")["results"]
     assert Path("run/best.py").read_text() == Path("whole/best.py").read_text()
-    curves = [(await read_state(folder(name))).findings.curves for name in ("run", "whole")]
+    curves = [(await read_state(folder(name))).results.curves for name in ("run", "whole")]
     ours, theirs = (
         [(p.x, p.values) for arms in each.values() for p in arms["dqn"]] for each in curves
     )

@@ -4,9 +4,10 @@ The order of the stages matters: the weights are frozen before any held-out work
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from rsi_engine.config.labs import CodeLabSettings
 from rsi_engine.config.training import DQNSettings
@@ -15,7 +16,7 @@ from rsi_engine.labs.codelab import report
 from rsi_engine.labs.codelab.env import EditEnv, Episodes
 from rsi_engine.labs.codelab.programs import every_program, library_sources
 from rsi_engine.labs.codelab.suites import SUITES, Workload
-from rsi_engine.labs.codelab.timing import TimingMethod, TimingStage
+from rsi_engine.labs.codelab.timing import Sources, TimingMethod, TimingStage
 from rsi_engine.rl.dqn import Variant
 from rsi_engine.rl.edit_trainer import EditTrainer, greedy_actions
 from rsi_engine.rl.envs import Array
@@ -36,7 +37,10 @@ _FACTORIAL_ARMS = {
     for target in ("none", "hard", "soft")
     for double, dueling in itertools.product(("", "+double"), ("", "+dueling"))
 }
-_EPSILONS, _POINTS = (0.42, 0.08), 25
+_LEARNER = DQNSettings(
+    hidden=(48, 48), lr=1e-3, gamma=0.95, batch_size=32, max_grad_norm=5, target_every=45
+)
+_BUFFER_SIZE, _EPSILONS, _POINTS = 5000, (0.42, 0.08), 25
 _CHART = "speed-up in training"
 _SPANS = {"calibration": (0.0, 0.25), "training": (0.25, 0.7), "held-out": (0.7, 1.0)}
 
@@ -77,11 +81,7 @@ def run(session: Session, seeds: Sequence[int], settings: CodeLabSettings) -> No
 
 
 def _measure(
-    session: Session,
-    stage: str,
-    workloads: list[Workload],
-    sources: Callable[[str], list[str]],
-    method: TimingMethod,
+    session: Session, stage: str, workloads: list[Workload], sources: Sources, method: TimingMethod
 ) -> Array:
     """Runs a timing stage, and returns its seconds, shaped (workload, program)."""
     seconds = session.run_stage(stage, TimingStage, workloads, sources, method, _SPANS[stage])
@@ -96,16 +96,7 @@ class _TrainingStage(Stage):
     def __init__(
         self, session: Session, env: EditEnv, arms: _Arms, seeds: Sequence[int], episodes: int
     ) -> None:
-        settings = DQNSettings(
-            steps=episodes * env.episode_length,
-            hidden=(48, 48),
-            lr=1e-3,
-            gamma=0.95,
-            batch_size=32,
-            buffer=5000,
-            max_grad_norm=5,
-            target_every=45,
-        )
+        settings = replace(_LEARNER, steps=episodes * env.episode_length, buffer=_BUFFER_SIZE)
         learners = [(seed, variant) for variant in arms.values() for seed in seeds]
         self._trainer = EditTrainer(env, learners, settings, session.device)
         self._env, self._arms, self._episodes, self._count = env, arms, episodes, len(learners)

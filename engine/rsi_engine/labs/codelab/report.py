@@ -11,25 +11,17 @@ from msgspec.structs import replace
 
 from rsi_engine.config.labs import CodeLabSettings
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
 from rsi_engine.labs.codelab.env import EditEnv, Episodes
 from rsi_engine.labs.codelab.programs import EDITS, library_sources
-from rsi_engine.labs.report_file import save_report
 from rsi_engine.programs import parsing
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.reporting import claims_positive, limitation, listed, result
+from rsi_engine.rl.reporting import claims_positive, limitation, listed, result, save_report
 from rsi_engine.rl.stage import StageResult
 from rsi_engine.util import stats
 from rsi_engine.util.tables import write_csv
 
-_PUBLISHED = {
-    "random": 10.22,
-    "online": 12.38,
-    "target": 12.26,
-    "double": 12.21,
-    "dueling": 12.02,
-    "oracle": 12.66,
-}
+_PUBLISHED_DQNS = {"online": 12.38, "target": 12.26, "double": 12.21, "dueling": 12.02}
+_PUBLISHED = {"random": 10.22, **_PUBLISHED_DQNS, "oracle": 12.66}
 _LIBRARIES, _EDIT_NAMES = list(library_sources("nearest")), list(EDITS)
 _WORKLOADS_IN_TREE, _SHARE_OF_ORACLE = 4, 0.95
 
@@ -55,7 +47,7 @@ def conclude(results: Results, folder: Path) -> StageResult:
         if np.isfinite(seconds).all():
             gains[name] = np.log(times[:, 0] / seconds).mean(keepdims=True)
     published = _PUBLISHED if results.settings.suite == "published" else {}
-    summary: list[Event] = [_speedup(arm, gains[arm], published.get(arm)) for arm in gains]
+    summary: list[events.Event] = [_speedup(arm, gains[arm], published.get(arm)) for arm in gains]
     summary += _claims(results, gains, best)
     summary += _limitations(results, [name for name in _LIBRARIES if name not in gains])
     _write_tables(results, folder)
@@ -113,7 +105,7 @@ def main_effects(arms: list[str], gains: dict[str, Array]) -> Iterator[tuple[str
         yield f"{part.title()} helps", mean(part) - mean(part, has_it=False)
 
 
-def _limitations(results: Results, missing: list[str]) -> Iterator[Event]:
+def _limitations(results: Results, missing: list[str]) -> Iterator[events.Event]:
     heldout, count = results.heldout, len(results.seeds)
     yield limitation(
         f"Arms choose {heldout.episode_length} edits among {len(heldout.programs)} programs that "
@@ -135,7 +127,7 @@ def _limitations(results: Results, missing: list[str]) -> Iterator[Event]:
         yield limitation(f"Left out, as missing or not exact in the sandbox: {', '.join(missing)}.")
 
 
-def _candidates(results: Results, arms: list[str]) -> Iterator[Event]:
+def _candidates(results: Results, arms: list[str]) -> Iterator[events.Event]:
     """Reports the first seed's edits as candidates, each scored by its speed-up."""
     env, ids = results.heldout, (f"c{number}" for number in itertools.count())
     shown = np.linspace(0, env.num_workloads - 1, min(env.num_workloads, _WORKLOADS_IN_TREE))
@@ -161,10 +153,9 @@ def _candidates(results: Results, arms: list[str]) -> Iterator[Event]:
 
 def _write_tables(results: Results, folder: Path) -> None:
     names = [*(program.name for program in results.heldout.programs), *_LIBRARIES]
-    for file, env, table in (
-        ("calibration.csv", results.training, results.training.seconds),
-        ("heldout_measurements.csv", results.heldout, results.heldout_seconds),
-    ):
+    calibration = ("calibration.csv", results.training, results.training.seconds)
+    heldout = ("heldout_measurements.csv", results.heldout, results.heldout_seconds)
+    for file, env, table in (calibration, heldout):
         rows = [
             (*workload, name, time < math.inf, time if time < math.inf else None)
             for workload, times in zip(env.workloads, table.tolist(), strict=True)

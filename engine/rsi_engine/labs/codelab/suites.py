@@ -34,15 +34,9 @@ class Suite(NamedTuple):
     is_harder: bool
 
     def features(self, workload: Workload, program: Program, edits_left: int) -> list[float]:
-        features = [
-            math.log1p(workload.queries) / 6,
-            math.log1p(workload.points) / 8,
-            math.log1p(workload.dimension) / 6,
-            workload.k / 20,
-            program.kernel / 2,
-            *program[1:],
-            edits_left / 5,
-        ]
+        features = [math.log1p(workload.queries) / 6, math.log1p(workload.points) / 8]
+        features += [math.log1p(workload.dimension) / 6, workload.k / 20]
+        features += [program.kernel / 2, *program[1:], edits_left / 5]
         if self.is_harder:
             features += [program.kernel == kernel for kernel in range(self.kernels)]
             features += [workload.job == "within", workload.shift > 0]

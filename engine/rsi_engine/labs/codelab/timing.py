@@ -3,7 +3,7 @@
 import asyncio
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from rsi_engine.rl.stage import ProgressSpan, Stage, StageResult, StateDict
 from rsi_engine.tasks.base import SHIPPED
 from rsi_engine.util.errors import RunError
 
+Sources = Callable[[str], list[str]]  # Given a workload's job, it returns the programs to time.
 _TIMEOUT = 300.0
 
 
@@ -32,20 +33,14 @@ class TimingStage(Stage):
     """Times the programs `sources(job)` on each workload. A wrong one gets an infinite time."""
 
     def __init__(
-        self,
-        workloads: Sequence[Workload],
-        sources: Callable[[str], list[str]],
-        method: TimingMethod,
-        span: ProgressSpan,
+        self, workloads: list[Workload], sources: Sources, method: TimingMethod, span: ProgressSpan
     ) -> None:
         self._workloads, self._sources, self._span = workloads, sources, span
         sandbox, repeats, interleaved = method
         plan = {"workloads": workloads, "repeats": repeats, "interleaved": interleaved}
-        self._files = {
-            "evaluate.py": (SHIPPED / "codelab/evaluate.py").read_bytes(),
-            "reference.py": (SHIPPED / "knn/reference.py").read_bytes(),
-            "plan.json": json.dumps(plan).encode(),
-        }
+        scripts = {"evaluate.py": "codelab/evaluate.py", "reference.py": "knn/reference.py"}
+        self._files = {name: (SHIPPED / path).read_bytes() for name, path in scripts.items()}
+        self._files["plan.json"] = json.dumps(plan).encode()
         limits = Evaluation(sandbox=sandbox, timeout=_TIMEOUT, call_timeout=_TIMEOUT, memory=2048)
         self._spec = Spec(concurrency=1, evaluation=limits)
         self._seconds = np.full((len(workloads), len(sources(workloads[0].job))), np.nan)

@@ -5,23 +5,19 @@ best on other tasks of those families is kept. Only then are the held-out famili
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
 from rsi_engine.config.labs import ControllerSettings
-from rsi_engine.controllers import dqn
-from rsi_engine.controllers.dqn import Weights
+from rsi_engine.controllers.dqn import SHIPPED_WEIGHTS, Weights, read_weights
 from rsi_engine.core import events
-from rsi_engine.core.events import Event
-from rsi_engine.labs.controller import simulation, training
-from rsi_engine.labs.controller import synthetic_tasks as tasks
+from rsi_engine.labs.controller import synthetic_tasks, training
 from rsi_engine.labs.controller.parallel import SimulationStage
-from rsi_engine.labs.controller.simulation import Simulation
-from rsi_engine.labs.report_file import save_report
+from rsi_engine.labs.controller.simulation import EPISODES, POINTS, Simulation
 from rsi_engine.rl.envs import Array
-from rsi_engine.rl.reporting import claims_positive, curve_point, limitation, result
+from rsi_engine.rl.reporting import claims_positive, curve_point, limitation, result, save_report
 from rsi_engine.rl.session import Session
 from rsi_engine.rl.stage import ProgressSpan, StageResult
 from rsi_engine.util.files import write_file
@@ -31,6 +27,7 @@ TRAINING_SEEDS, VALIDATION_SEEDS = range(10**6, 10**6 + 40), range(2 * 10**6, 2 
 _BASELINES, _SINGLE_OPERATORS = ("mix", "uniform", "bandit"), ("tune", "mutate")
 _ARMS = ("dqn", *_BASELINES, *_SINGLE_OPERATORS)
 _CHART = "share of the best gain"
+_Axes = tuple[Sequence[int], Collection[str], Sequence[str | Weights]]  # Seeds, families and arms.
 
 
 def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) -> None:
@@ -39,13 +36,14 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
     if settings.train:
         weights, validation = _train(session, settings)
     else:
-        weights, validation = dqn.read_weights(dqn.SHIPPED_WEIGHTS), []
+        weights, validation = read_weights(SHIPPED_WEIGHTS), []
     span = (0.4 if settings.train else 0.0, 1.0)
-    best = _compare(session, "held-out", tasks.HELDOUT, seeds, [weights, *_ARMS[1:]], span)
+    families = synthetic_tasks.HELDOUT
+    best = _compare(session, "held-out", (seeds, families, [weights, *_ARMS[1:]]), span)
 
     def conclude() -> StageResult:
         summary = [*_results(best), *validation, *_limitations(seeds, weights)]
-        keys = itertools.product(seeds, tasks.HELDOUT, _ARMS)
+        keys = itertools.product(seeds, families, _ARMS)
         rows = [(*key, score) for key, score in zip(keys, best[..., -1].flat, strict=True)]
         header = ("seed", "task", "arm", "best_score")
         write_csv(session.results_folder / "heldout_results.csv", header, rows)
@@ -55,13 +53,11 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
     session.run_function("report", conclude)
 
 
-def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[Event]]:
+def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, list[events.Event]]:
     """Fits every design. Returns the one that validates best, and the results of them all."""
-    runs = [
-        Simulation(name, seed, "random intervals")
-        for seed in TRAINING_SEEDS
-        for name in tasks.TRAINING
-    ]
+    families = synthetic_tasks.TRAINING
+    pairs = itertools.product(TRAINING_SEEDS, families)
+    runs = [Simulation(family, seed, "random intervals") for seed, family in pairs]
     to_rows = training.transitions
     rows = session.run_stage("exploring", SimulationStage, "training", runs, (0, 0.2), to_rows)
 
@@ -72,24 +68,16 @@ def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, lis
         return StageResult(msgspec.to_builtins(fitted), [events.Noticed(text=text)])
 
     designs = msgspec.convert(session.run_function("fitting", fit), list[Weights])
-    best = _compare(session, "validation", tasks.TRAINING, VALIDATION_SEEDS, designs, (0.2, 0.4))
+    best = _compare(session, "validation", (VALIDATION_SEEDS, families, designs), (0.2, 0.4))
     shares = _shares_of_best_gain(best)[..., -1].mean(1).T
     chosen = designs[int(shares.mean(1).argmax())]
     write_file(session.results_folder / "controller.json", msgspec.json.encode(chosen))
-    pairs = zip(designs, shares, strict=True)
-    return chosen, [result(f"design: {d.design}", "in validation", values) for d, values in pairs]
+    judged = zip(designs, shares, strict=True)
+    return chosen, [result(f"design: {d.design}", "in validation", values) for d, values in judged]
 
 
-def _compare(
-    session: Session,
-    stage: str,
-    families: Iterable[str],
-    seeds: Sequence[int],
-    arms: Iterable[str | Weights],
-    span: ProgressSpan,
-) -> Array:
+def _compare(session: Session, stage: str, axes: _Axes, span: ProgressSpan) -> Array:
     """Runs every arm on every task. Returns the best scores, shaped (seed, family, arm, point)."""
-    axes = (seeds, list(families), list(arms))
     simulations = [Simulation(family, seed, arm) for seed, family, arm in itertools.product(*axes)]
     best = session.run_stage(stage, SimulationStage, stage, simulations, span)
     return np.reshape(best, (*map(len, axes), -1))
@@ -102,16 +90,16 @@ def _shares_of_best_gain(best: Array) -> Array:
     return np.asarray(np.divide(gains, largest, out=np.ones_like(gains), where=largest > 0))
 
 
-def _results(best: Array) -> Iterator[Event]:
+def _results(best: Array) -> Iterator[events.Event]:
     shares = _shares_of_best_gain(best)
     curves = dict(zip(_ARMS, shares.mean(1).swapaxes(0, 1), strict=True))
-    for point, arm in itertools.product(range(simulation.POINTS), _ARMS):
-        spent = simulation.EPISODES * (point + 1) / simulation.POINTS
+    for point, arm in itertools.product(range(POINTS), _ARMS):
+        spent = EPISODES * (point + 1) / POINTS
         yield from curve_point(_CHART, "evaluations", arm, spent, curves[arm][:, point], 1.0)
     final = {arm: curve[:, -1] for arm, curve in curves.items()}
     for arm_index, arm in enumerate(_ARMS):
         yield result(arm, _CHART, final[arm])
-        for family_index, family in enumerate(tasks.HELDOUT):
+        for family_index, family in enumerate(synthetic_tasks.HELDOUT):
             yield result(arm, f"on {family}", shares[:, family_index, arm_index, -1])
     single = max(_SINGLE_OPERATORS, key=lambda arm: final[arm].mean())
     names = {arm: arm for arm in _BASELINES} | {single: f"the best single operator, {single}"}
@@ -119,10 +107,10 @@ def _results(best: Array) -> Iterator[Event]:
     yield from claims_positive(leads, lambda lead: f"{lead:+.3f}")
 
 
-def _limitations(seeds: Sequence[int], weights: Weights) -> Iterator[Event]:
+def _limitations(seeds: Sequence[int], weights: Weights) -> Iterator[events.Event]:
     yield limitation(
-        f"Each arm ran the elite search for {simulation.EPISODES} evaluations, on {len(seeds)} "
-        f"puzzles from each of {len(tasks.HELDOUT)} families that the DQN never saw. Its design "
+        f"Each arm ran the elite search for {EPISODES} evaluations, on {len(seeds)} puzzles from "
+        f"each of {len(synthetic_tasks.HELDOUT)} families that the DQN never saw. Its design "
         f"is: {weights.design}. Tests are Wilcoxon's, paired by seed, with Holm's correction."
     )
     yield limitation(

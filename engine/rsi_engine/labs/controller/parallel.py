@@ -1,15 +1,18 @@
 """Runs many simulated searches on every core, as a stage that can be stopped and resumed."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 
 from rsi_engine.core import events
 from rsi_engine.labs.controller import simulation
+from rsi_engine.labs.controller.simulation import Simulation
 from rsi_engine.rl.stage import ProgressSpan, Stage, StageResult, StateDict
 from rsi_engine.util.machine import cores
+
+_ToRows = Callable[[simulation.SimulationResult], list[list[float]]]
 
 
 class SimulationStage(Stage):
@@ -19,25 +22,21 @@ class SimulationStage(Stage):
     """
 
     def __init__(
-        self,
-        label: str,
-        simulations: Sequence[simulation.Simulation],
-        span: ProgressSpan,
-        to_rows: Callable[[simulation.SimulationResult], list[list[float]]] | None = None,
+        self, label: str, runs: list[Simulation], span: ProgressSpan, to_rows: _ToRows | None = None
     ) -> None:
-        self._label, self._simulations, self._span = label, simulations, span
+        self._label, self._runs, self._span = label, runs, span
         self._to_rows, self._rows = to_rows, list[list[float]]()
-        self._best = np.full((len(simulations), 1 + simulation.POINTS), np.nan)
+        self._best = np.full((len(runs), 1 + simulation.POINTS), np.nan)
 
     def state_dict(self) -> StateDict:
         return {} if self._to_rows else {"best": self._best}
 
     def run(self) -> Iterator[list[events.Event]]:
-        start, total = int(np.isfinite(self._best[:, 0]).sum()), len(self._simulations)
+        start, total = int(np.isfinite(self._best[:, 0]).sum()), len(self._runs)
         context = multiprocessing.get_context("spawn")
         pool = ProcessPoolExecutor(cores(), context, initializer=simulation.end_with_parent)
         try:
-            results = pool.map(simulation.play, self._simulations[start:])
+            results = pool.map(simulation.play, self._runs[start:])
             for count, result in enumerate(results, start + 1):
                 self._best[count - 1] = result.best
                 self._rows += self._to_rows(result) if self._to_rows else []

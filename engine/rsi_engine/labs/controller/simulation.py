@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import threading
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from rsi_engine.config.spec import Budget, Evaluation, Spec
@@ -25,8 +26,7 @@ from rsi_engine.operators.registry import FREE_OPERATORS
 from rsi_engine.storage.writer import InMemoryEventLog
 from rsi_sandbox.protocol import Environment, Failure, Outcome
 
-EPISODES = 800
-POINTS = 8
+EPISODES, POINTS = 800, 8
 
 
 class Simulation(NamedTuple):
@@ -41,19 +41,17 @@ class Simulation(NamedTuple):
 class SimulationResult(NamedTuple):
     """Holds a search's progress, and what the DQN controller would have seen of it."""
 
-    best: list[float]
-    """The best score at the start, and after each of `POINTS` equal parts of the budget."""
+    best: list[float]  # The best score at the start, and after each of `POINTS` equal parts.
     intervals: list[DecisionInterval]
     last_features: dict[str, Features]
 
 
+@dataclass
 class _InProcessSandbox:
     """Scores programs in this process, which is safe since only our own operators wrote them."""
 
+    scorer: Callable[[Any], float]
     slots = 1
-
-    def __init__(self, score: Callable[[Any], float]) -> None:
-        self._score_function = score
 
     async def evaluate(self, programs: Sequence[str], *_: Any, **__: Any) -> list[Outcome]:
         return [self._score(program) for program in programs]
@@ -62,7 +60,7 @@ class _InProcessSandbox:
         names: dict[str, Any] = {}
         with contextlib.suppress(ArithmeticError, ValueError, NameError):
             exec(program, names)
-            if math.isfinite(score := float(self._score_function(names["f"]))):
+            if math.isfinite(score := float(self.scorer(names["f"]))):
                 return Outcome(scores=(score,), episodes=1, steps=1)
         return Outcome(failure=Failure("error", "it gives no number"), episodes=1, steps=1)
 
@@ -93,9 +91,8 @@ def play(simulation: Simulation, episodes: int = EPISODES) -> SimulationResult:
     if isinstance(arm, Weights) or arm == "random intervals":
         controller = DQNController(arm if isinstance(arm, Weights) else None, tracker)
     strategy = Strategy(started, controller)
-    loop = Loop(
-        InMemoryEventLog(state, strategy.tell), strategy, _InProcessSandbox(synthetic.score)
-    )
+    log = InMemoryEventLog(state, strategy.tell)
+    loop = Loop(log, strategy, _InProcessSandbox(synthetic.score))
     with asyncio.Runner() as runner:
         runner.run(loop.pipeline.score_start(Environment()))
         runner.run(loop.run())

@@ -90,14 +90,14 @@ def ripples(rng: random.Random) -> SyntheticTask:
 
 
 def _control(
-    dynamics: Function, loss: Function, starts: list[float], max_force: float
+    dynamics: Function, loss: Function, starts: list[float], limit: float
 ) -> SyntheticTask:
     def score(f: Function) -> float:
         total = 0.0
         for x in starts:
             speed = 0.0
             for _ in range(30):
-                speed += 0.15 * (dynamics(x, speed) + max(-max_force, min(max_force, f(x, speed))))
+                speed += 0.15 * (dynamics(x, speed) + max(-limit, min(limit, f(x, speed))))
                 x += 0.15 * speed
                 total += loss(x, speed)
         return -math.log(total + 1e-9)
@@ -143,16 +143,14 @@ def spread(rng: random.Random) -> SyntheticTask:
 
 def schedule(rng: random.Random) -> SyntheticTask:
     """Asks for a job's priority, from its length, weight and due time, to minimise lateness."""
-    batches = [
-        [(rng.uniform(0.2, 2), rng.uniform(0.2, 2), rng.uniform(0, 2)) for _ in range(12)]
-        for _ in range(4)
-    ]
+    jobs = [(rng.uniform(0.2, 2), rng.uniform(0.2, 2), rng.uniform(0, 2)) for _ in range(4 * 12)]
+    batches = [jobs[first : first + 12] for first in range(0, len(jobs), 12)]
 
     def score(f: Function) -> float:
         lateness = 0.0
-        for jobs in batches:
+        for batch in batches:
             clock = 0.0
-            for length, weight, due in sorted(jobs, key=lambda job: -f(*job)):
+            for length, weight, due in sorted(batch, key=lambda job: -f(*job)):
                 clock += length
                 lateness += weight * max(0.0, clock - 5 * due)
         return -lateness

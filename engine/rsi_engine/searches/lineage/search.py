@@ -22,20 +22,15 @@ from rsi_engine.core.search_state import SearchState
 from rsi_engine.searches import base
 from rsi_engine.searches.base import Done, Move, ProposalRequest, Search, Wait, ids
 from rsi_engine.searches.lineage.family import Family
-from rsi_engine.searches.lineage.voting import PlanVote
+from rsi_engine.searches.lineage.voting import Item, PlanVote
 
 _APPROACH_FIELDS = ("hypothesis", "mechanism", "change", "test")
-# These give the operators' shares of the proposals in each kind of batch.
-_SHARES_WITH_MODEL = {
-    "initial": {"new": 1.0},
-    "refine": base.with_tuning(edit=1),
-    "pivot": base.with_tuning(rewrite=1),
+_SHARES = {  # The operators' shares of each kind of batch: with a model, and without one.
+    "initial": ({"new": 1.0}, {"mutate": 0.8, "tune": 0.2}),
+    "refine": (base.with_tuning(edit=1), base.FREE_SHARES),
+    "pivot": (base.with_tuning(rewrite=1), {"mutate": 0.7, "splice": 0.3}),
 }
-_SHARES_WITHOUT_MODEL = {
-    "initial": {"mutate": 0.8, "tune": 0.2},
-    "refine": base.FREE_SHARES,
-    "pivot": {"mutate": 0.7, "splice": 0.3},
-}
+_Percent = Annotated[float, Meta(ge=0, lt=100)]
 
 
 class LineageSettings(Struct, frozen=True, kw_only=True):
@@ -47,9 +42,7 @@ class LineageSettings(Struct, frozen=True, kw_only=True):
     max_votes: Annotated[Size, About("Votes after which a plurality decides.", "N")] = 40
     batch_size: Annotated[Count, About("Children of one parent.", "N")] = 10
     bonus_batches: Annotated[Size, About("More batches a round, for the promising.", "N")] = 2
-    cull_percent: Annotated[
-        Annotated[float, Meta(ge=0, lt=100)], About("How many are culled after each step.", "P")
-    ] = 90.0
+    cull_percent: Annotated[_Percent, About("How many are culled after each step.", "P")] = 90.0
     patience: Annotated[Count, About("Stale batches before a family stagnates.", "N")] = 3
     exploration: Annotated[Share, About("How often a parent is drawn uniformly.", "P")] = 0.2
 
@@ -75,7 +68,7 @@ class Lineage(Search[LineageSettings]):
         self._steps = 0
         self._must_cull = False
         if self.has_model:
-            self._start_vote("families", ("name", "idea"), settings.families, None)
+            self._add_vote("families", ("name", "idea"), settings.families, None)
 
     def ask(self, state: SearchState, rng: random.Random) -> Move:
         if self._votes or not self.families:
@@ -141,11 +134,12 @@ class Lineage(Search[LineageSettings]):
 
     def _request(self, batch: _Batch, rng: random.Random) -> ProposalRequest:
         family = batch.family
+        with_model, free = _SHARES[family.next_batch_kind]
         members = [member for each in self.families.values() for member in each.members]
         return ProposalRequest(
             parents=base.with_mates(rng, batch.parent, members),
-            with_model=_SHARES_WITH_MODEL[family.next_batch_kind],
-            free=_SHARES_WITHOUT_MODEL[family.next_batch_kind],
+            with_model=with_model,
+            free=free,
             group=family.name,
             guidance=family.guidance(len(batch.children)),
             keeps_parent=True,
@@ -159,13 +153,10 @@ class Lineage(Search[LineageSettings]):
         return events.Decided(kind="cull", text=text, candidates=ids(members[kept:]))
 
     def tell(self, event: events.Event, state: SearchState) -> None:
+        """Also restarts the families that still have programs, if an ended search is extended."""
         super().tell(event, state)
-        if isinstance(event, events.Steered) and isinstance(event.command, commands.Extend):
-            self._revive()
-
-    def _revive(self) -> None:
-        """Restarts the families that still have programs, if an ended search gets more budget."""
-        if not any(family.is_active for family in self.families.values()):
+        extends = isinstance(event, events.Steered) and isinstance(event.command, commands.Extend)
+        if extends and not any(family.is_active for family in self.families.values()):
             for family in self.families.values():
                 family.is_active, family.stale_batches = bool(family.members), []
 
@@ -189,7 +180,7 @@ class Lineage(Search[LineageSettings]):
                     self.families[each["name"]] = Family(each["name"], each["idea"])
                     if each["idea"]:
                         size = self.settings.approaches
-                        self._start_vote(each["name"], _APPROACH_FIELDS, size, each)
+                        self._add_vote(each["name"], _APPROACH_FIELDS, size, each)
             case "plan", str(name):
                 del self._votes[name]
                 self.families[name].approaches = decision.data["approaches"]
@@ -210,9 +201,7 @@ class Lineage(Search[LineageSettings]):
     def on_answer(self, topic: str, text: str) -> None:
         self._votes[topic.rpartition(" #")[0]].add_answer(text)
 
-    def _start_vote(
-        self, name: str, fields: tuple[str, ...], size: int, family: dict[str, str] | None
-    ) -> None:
+    def _add_vote(self, name: str, fields: tuple[str, ...], size: int, family: Item | None) -> None:
         lead, max_votes = self.settings.vote_lead, self.settings.max_votes
         self._votes[name] = PlanVote(name, fields, size, family, lead, max_votes)
 

@@ -10,7 +10,8 @@ from typing import Any
 
 from rsi_engine.core import events
 
-Plan = list[dict[str, str]]
+Item = dict[str, str]  # A family or an approach, as the text of each of its fields.
+Plan = list[Item]
 
 
 @dataclass
@@ -24,7 +25,7 @@ class PlanVote:
     name: str
     fields: tuple[str, ...]
     size: int
-    family: dict[str, str] | None
+    family: Item | None
     lead: int
     max_votes: int
 
@@ -75,7 +76,7 @@ class PlanVote:
         return first - second
 
     def _read_draft(self, answer: str) -> Plan:
-        items: dict[str, dict[str, str]] = {}
+        items: dict[str, Item] = {}
         for found in _json_objects(answer):
             given = {k.lower(): " ".join(str(value).split())[:400] for k, value in found.items()}
             if name := given.get(self.fields[0]):
