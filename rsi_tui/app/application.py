@@ -23,8 +23,7 @@ class RsiApp(App[None]):
 
     def __init__(self, folder: RunFolder | None = None) -> None:
         super().__init__()
-        self.watched = folder
-        """The run on screen. The command line prints its result when the app closes."""
+        self.watched = folder  # The run on screen. Its result is printed when the app closes.
 
     def on_mount(self) -> None:
         self.push_screen(RunScreen(self.watched) if self.watched else PickerScreen())

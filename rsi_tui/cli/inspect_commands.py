@@ -15,6 +15,9 @@ from rsi_tui.options import flags
 from rsi_tui.rendering import overview, text
 from rsi_tui.rendering.comparison import describe_comparison
 
+_BY_HELP = "What to draw and test on. Default: episodes; with a training run, heldout."
+_TO_HELP = "A new or empty folder. Default: export, in the run's."
+
 
 @click.command("list")
 @flags.as_json
@@ -52,11 +55,7 @@ async def print_runs(*, as_json: bool, with_advice: bool) -> None:
 
 @click.command()
 @click.argument("runs", metavar="RUN...", nargs=-1, required=True)
-@click.option(
-    "--by",
-    type=click.Choice([*AXES, HELDOUT]),
-    help="What to draw and test on. Default: episodes; with a training run, heldout.",
-)
+@click.option("--by", type=click.Choice([*AXES, HELDOUT]), help=_BY_HELP)
 @flags.as_json
 @signals.run_async
 async def compare(runs: tuple[str, ...], by: str | None, as_json: bool) -> None:
@@ -74,12 +73,7 @@ async def compare(runs: tuple[str, ...], by: str | None, as_json: bool) -> None:
 
 @click.command()
 @click.argument("run")
-@click.option(
-    "--to",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="A new or empty folder. Default: export, in the run's.",
-)
+@click.option("--to", type=click.Path(path_type=Path), metavar="DIR", help=_TO_HELP)
 @flags.as_json
 @signals.run_async
 async def export(run: str, to: Path | None, as_json: bool) -> None:

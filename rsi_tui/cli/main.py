@@ -30,9 +30,9 @@ _COMMANDS = {
     "replay": "score_commands.replay",
     "train": "run_commands.train",
     "lab": "run_commands.lab",
-    "tasks": "task_commands.tasks",
-    "init": "task_commands.init",
-    "doctor": "doctor_command.doctor",
+    "tasks": "setup_commands.tasks",
+    "init": "setup_commands.init",
+    "doctor": "setup_commands.doctor",
 }
 
 

@@ -19,6 +19,7 @@ from rsi_tui.options import flags
 from rsi_tui.rendering import text
 
 _SEEDS_SHOWN = 12
+_TOP_HELP = "How many of the best. Default: 3."
 
 
 def _with_eval_help(option: Option) -> Option:
@@ -64,13 +65,7 @@ def _describe_score(result: Score, *, has_heldout: bool) -> Text:
 
 @click.command()
 @click.argument("run")
-@click.option(
-    "--top",
-    type=click.IntRange(1, 100),
-    default=3,
-    metavar="N",
-    help="How many of the best. Default: 3.",
-)
+@click.option("--top", type=click.IntRange(1, 100), default=3, metavar="N", help=_TOP_HELP)
 @flags.as_json
 @signals.run_async
 async def replay(run: str, top: int, as_json: bool) -> int:

@@ -18,13 +18,9 @@ def console(*, stderr: bool = False) -> "Console":
             raise BrokenPipeError
 
     is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _PIPE_WIDTH
     return RaisingConsole(
-        stderr=stderr,
-        markup=False,
-        emoji=False,
-        highlight=False,
-        soft_wrap=True,
-        width=None if is_terminal else _PIPE_WIDTH,
+        stderr=stderr, width=width, markup=False, emoji=False, highlight=False, soft_wrap=True
     )
 
 

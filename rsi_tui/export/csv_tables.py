@@ -13,14 +13,12 @@ def tables_of(state: RunState, replies: list[events.Replied]) -> dict[str, Table
     """Returns the header and the rows of each table, by the name of its file."""
     results = state.results if isinstance(state, StudyState) else StudyResults()
     points = [p for arms in results.curves.values() for curve in arms.values() for p in curve]
+    progress = "id score proposals episodes model_calls seconds dollars"
     calls = "candidate topic purpose model input_tokens output_tokens dollars seconds prompt text"
     return {
         "candidates": _candidates(state),
         "scores": _scores(state),
-        "progress": (
-            ("id", "score", "proposals", "episodes", "model_calls", "seconds", "dollars"),
-            [(each.id, each.score, *each.spent) for each in state.leaders.history],
-        ),
+        "progress": (progress.split(), [(c.id, c.score, *c.spent) for c in state.leaders.history]),
         "calls": _attribute_table(replies, calls),
         "results": _attribute_table(results.conclusions, "arm metric mean low high n published"),
         "claims": _attribute_table(results.claims, "text held evidence p"),
@@ -34,25 +32,15 @@ def _attribute_table(items: Sequence[object], fields: str) -> Table:
 
 def _candidates(state: RunState) -> Table:
     header = "id parents operator model group generation status score confirmed heldout"
-    return [*header.split(), "repairs", "name", "description", "error"], [
-        (
-            each.id,
-            " ".join(each.order.parents),
-            each.order.operator,
-            each.order.model,
-            each.order.group,
-            each.order.generation,
-            each.status,
-            each.score,
-            each.confirmation and each.confirmation.score,
-            heldout.score if (heldout := state.leaders.heldout.get(each.id)) else None,
-            each.repairs,
-            each.name,
-            each.description,
-            each.error,
-        )
-        for each in state.candidates.values()
-    ]
+    rows: list[Sequence[object]] = []
+    for each in state.candidates.values():
+        order, measurements = each.order, (each.confirmation, state.leaders.heldout.get(each.id))
+        parents = " ".join(order.parents)
+        origin = (parents, order.operator, order.model, order.group, order.generation)
+        scores = (each.score, *(measured and measured.score for measured in measurements))
+        notes = (each.repairs, each.name, each.description, each.error)
+        rows.append((each.id, *origin, each.status, *scores, *notes))
+    return [*header.split(), "repairs", "name", "description", "error"], rows
 
 
 def _scores(state: RunState) -> Table:

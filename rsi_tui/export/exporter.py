@@ -8,7 +8,7 @@ from rsi_engine.core import events
 from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import open_reader
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.util.errors import UsageError
+from rsi_engine.util.errors import UsageError, explaining_os_errors
 from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 from rsi_tui.export.csv_tables import tables_of
@@ -28,14 +28,12 @@ async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
 
 def _check_destination(to: Path, state: RunState) -> None:
     """Refuses a folder that holds anything other than an earlier export of the same run."""
-    try:
+    with explaining_os_errors(f"Cannot export to {to}", UsageError):
         with contextlib.suppress(FileNotFoundError):
             if (to / _MARKER).read_text(errors="replace") == state.id:
                 return
         if not to.exists() or not any(to.iterdir()):
             return
-    except OSError as error:
-        raise UsageError(f"Cannot export to {to}: {error.strerror}.") from error
     raise UsageError(f"{to} is not empty. Give --to a new or empty folder.")
 
 

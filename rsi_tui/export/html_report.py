@@ -11,7 +11,7 @@ from rsi_engine.core.candidates import Candidate, rank_key
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import LabState, StudyState
 from rsi_tui.rendering import overview, study_results, text
-from rsi_tui.rendering.diffs import diff_lines
+from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.run_kinds import view_of
 
 _MAX_LEADERS, _MAX_BRANCHES, _MAX_ANCESTORS = 20, 5, 100

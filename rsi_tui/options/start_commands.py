@@ -23,9 +23,7 @@ from rsi_engine.searches.registry import SEARCH_SETTINGS
 from rsi_engine.util.errors import UsageError
 from rsi_tui.options import flags
 
-_LAB_LIST = "\b\nLabs:\n" + "\n".join(
-    f"  {name:<12}{lab.description}" for name, lab in LABS.items()
-)
+_LAB_LIST = "\b\nLabs:" + "".join(f"\n  {name:<12}{lab.description}" for name, lab in LABS.items())
 _ENVIRONMENT = [o for o in options_of(Evaluation) if o.key in study_planning.TRAINING_EVALUATION]
 
 

@@ -1,29 +1,26 @@
-"""Describes one candidate in text: its score or status, its scores by seed, and its history."""
+"""Describes one candidate in text: its score or status, its scores by seed, history and diff."""
 
+import difflib
 from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
 from rsi_engine.core import events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
 from rsi_tui.rendering import text
 from rsi_tui.rendering.text import Palette, one_line, safe
 
 _BAR_WIDTH = 30
 _MAX_SEEDS = 100
+_MAX_DIFF_LINES = 5000  # difflib's time grows with the square of the number of lines.
 
 
 def score_or_status(candidate: Candidate, colours: Palette) -> Text:
     if candidate.status == "scored":
         return Text(text.score(candidate.score))
-    labels = {
-        "failed": ("✗ failed", colours.bad),
-        "skipped": ("– skipped", colours.muted),
-        "pending": ("… working", colours.accent),
-    }
-    return Text.assemble(labels[candidate.status])
+    labels = {"failed": ("✗ failed", colours.bad), "skipped": ("– skipped", colours.muted)}
+    return Text.assemble(labels.get(candidate.status, ("… working", colours.accent)))
 
 
 def caption(candidate: Candidate, colours: Palette) -> Text:
@@ -54,7 +51,7 @@ def score_lines(candidate: Candidate, state: RunState, colours: Palette) -> Iter
     yield safe(result.feedback)
 
 
-def history_lines(history: Iterable[Event], colours: Palette) -> Iterator[Text]:
+def history_lines(history: Iterable[events.Event], colours: Palette) -> Iterator[Text]:
     """Yields a titled section for each prompt, reply, repair and error in a candidate's events."""
     for event in history:
         for title, body, style in _sections(event, colours):
@@ -63,7 +60,7 @@ def history_lines(history: Iterable[Event], colours: Palette) -> Iterator[Text]:
                 yield safe(body.rstrip() + "\n")
 
 
-def _sections(event: Event, colours: Palette) -> Iterator[tuple[str, str, str]]:
+def _sections(event: events.Event, colours: Palette) -> Iterator[tuple[str, str, str]]:
     match event:
         case events.Asked():
             values = "".join(f"\n{name}: {value:g}" for name, value in event.values.items())
@@ -82,3 +79,12 @@ def _sections(event: Event, colours: Palette) -> Iterator[tuple[str, str, str]]:
             yield "Scored", text.score(event.score), colours.good
         case events.Failed(error=reason) | events.Skipped(reason=reason):
             yield type(event).__name__, reason, colours.bad
+
+
+def diff_lines(before: Candidate, after: Candidate) -> list[str]:
+    old, new = (before.code or "").split("\n"), (after.code or "").split("\n")
+    compared = old[:_MAX_DIFF_LINES], new[:_MAX_DIFF_LINES]
+    diff = difflib.unified_diff(*compared, before.id, after.id, lineterm="")
+    if max(len(old), len(new)) > _MAX_DIFF_LINES:
+        return [*diff, f"@@ Only the first {_MAX_DIFF_LINES:,} lines are compared. @@"]
+    return list(diff)

@@ -23,11 +23,8 @@ def describe_comparison(comparison: Comparison, axis: str, width: int) -> Iterat
     if axis != HELDOUT:
         yield one_line(f"{comparison.task.name}: the best score so far, by {axis}", "bold")
         marks = [budgets[axis] * n / _POINTS for n in range(_POINTS + 1)]
-        series = [
-            Series([(x, statistics.mean(arm.best_at(axis, x))) for x in marks], colour)
-            for arm, colour in zip(arms, colours, strict=True)
-        ]
-        yield plot(series, min(width, 100), 16)
+        curves = ([(x, statistics.mean(arm.best_at(axis, x))) for x in marks] for arm in arms)
+        yield plot(list(map(Series, curves, colours)), min(width, 100), 16)
 
     at_budgets = (f">At {_amount(*budget)}" for budget in budgets.items())
     rows = table("Arm", ">Runs", *at_budgets, ">Final held-out", ">Steps used")

@@ -29,11 +29,10 @@ def plot(series: Sequence[Series], width: int, height: int) -> Text:
     import plotext  # It takes a quarter of a second to load, so only code that plots waits for it.
 
     # A NaN in a line aborts the whole process.
-    drawn = [
-        each._replace(points=kept)
-        for each in series
-        if (kept := [(x, y) for x, y in each.points if abs(x) < _MAX_VALUE and abs(y) < _MAX_VALUE])
-    ]
+    drawn = []
+    for each in series:
+        if kept := [(x, y) for x, y in each.points if abs(x) < _MAX_VALUE and abs(y) < _MAX_VALUE]:
+            drawn.append(each._replace(points=kept))
     if not drawn or width < 20 or height < 5:
         return Text()
     plotext.terminal.limit(False, False)
@@ -57,11 +56,8 @@ def plot(series: Sequence[Series], width: int, height: int) -> Text:
         figure.draw(signal.lines() if marker == "line" else signal)
     picture = Text.from_ansi(figure.build().string(), no_wrap=True)
     # plotext paints its axes on white, whatever the terminal's own background is.
-    picture.spans = [
-        span._replace(style=Style(color=span.style.color))
-        for span in picture.spans
-        if isinstance(span.style, Style)
-    ]
+    colours = ((s, s.style.color) for s in picture.spans if isinstance(s.style, Style))
+    picture.spans = [span._replace(style=Style(color=colour)) for span, colour in colours]
     return picture
 
 
@@ -85,6 +81,5 @@ def _tick_label(mark: float, marks: list[float]) -> str:
     return f"{mark + 0.0:.10g}"
 
 
-def _rgb(colour: str) -> tuple[int, int, int]:
-    red, green, blue = Color.parse(colour).get_truecolor()
-    return red, green, blue
+def _rgb(colour: str) -> tuple[int, ...]:
+    return tuple(Color.parse(colour).get_truecolor())

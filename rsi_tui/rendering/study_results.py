@@ -20,11 +20,8 @@ def published(result: events.Concluded) -> str:
 
 
 def claim_line(claim: events.Claimed, colours: Palette) -> Text:
-    verdict, style = {
-        True: ("✓ held", colours.good),
-        False: ("✗ failed", colours.bad),
-        None: ("? unclear", colours.warn),
-    }[claim.held]
+    verdicts = {True: ("✓ held", colours.good), False: ("✗ failed", colours.bad)}
+    verdict, style = ("? unclear", colours.warn) if claim.held is None else verdicts[claim.held]
     evidence = one_line(claim.evidence, colours.muted)
     return Text.assemble((f"{verdict:<10}", style), one_line(f"{claim.text}: "), evidence)
 

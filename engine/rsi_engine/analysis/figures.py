@@ -45,10 +45,8 @@ def family_tree(state: RunState) -> Figure:
 
 
 def of_study(state: StudyState) -> dict[str, Figure]:
-    charts = {
-        "curve-" + re.sub(r"\W+", "-", chart): _chart(state, chart)
-        for chart in state.results.curves
-    }
+    names = {chart: re.sub(r"\W+", "-", chart) for chart in state.results.curves}
+    charts = {f"curve-{name}": _chart(state, chart) for chart, name in names.items()}
     return ({"results": _results(state)} if state.results.conclusions else {}) | charts
 
 
@@ -95,9 +93,8 @@ def _curve(state: RunState, axis: str) -> Figure:
     if measured := [(id, each.score) for id, each in state.leaders.heldout.items()]:
         axes.plot(*points(measured), "D", color=_ORANGE, ms=4, label="held-out", zorder=4)
     limits = axes.get_ylim()  # A few dreadful scores would flatten the curve.
-    axes.plot(
-        *points([(c.id, c.score) for c in _thinned(state)]), ".", color=_GREY, ms=2, label="each"
-    )
+    dots = points([(each.id, each.score) for each in _thinned(state)])
+    axes.plot(*dots, ".", color=_GREY, ms=2, label="each")
     if len(state.leaders.history) > 1:
         axes.set_ylim(limits)
     axes.legend()

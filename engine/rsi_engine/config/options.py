@@ -3,6 +3,7 @@
 One definition thus serves the flags, a `--config` file and the Python API, with the same errors.
 """
 
+import contextlib
 import math
 import typing
 from collections.abc import Callable, Collection, Mapping
@@ -15,6 +16,9 @@ from msgspec import NODEFAULT
 
 from rsi_engine.util.errors import UsageError, suggest
 
+_PLAIN_WORDS = {"`int`": "a whole number", "`float`": "a number", "`bool`": "true or false"}
+_PLAIN_WORDS |= {"`str`": "text", ">=": "of at least", "<=": "of at most", ">": "above"}
+
 
 @dataclass(frozen=True, eq=False)
 class About:
@@ -26,8 +30,7 @@ class About:
     """Converts the text as typed (a list of texts, if `repeatable`) to the field's value."""
     repeatable: bool = False
     flag: str = ""  # The flag's name, if it is not the field's.
-    choices: Collection[str] = ()
-    """The allowed values, if they come from a registry and so cannot be a `Literal` type."""
+    choices: Collection[str] = ()  # The allowed values, if from a registry and not a `Literal`.
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,7 @@ class Option:
     type: Any
     default: Any
     about: About
-    owners: str = ""
-    """Tells `--help` which searches, algorithms or labs have this option, and their defaults."""
+    owners: str = ""  # For `--help`: the searches, algorithms or labs that have it, with defaults.
 
     @property
     def key(self) -> str:
@@ -65,8 +67,7 @@ class Option:
             advice = suggest(str(given), self.choices)
             raise UsageError(f"{self.flag} cannot be {given!r}. {advice}")
         try:
-            value = self._parse(given)
-            value = msgspec.convert(value, self.type, strict=False)
+            value = msgspec.convert(self._parse(given), self.type, strict=False)
         except msgspec.ValidationError as error:
             raise UsageError(f"{self.flag} must be {_wanted(error)}, not {given!r}.") from None
         except ValueError as error:
@@ -84,25 +85,15 @@ class Option:
             is_list = isinstance(given, list | tuple | range)
             return parse(",".join(map(str, given)) if is_list else str(given))
         if isinstance(given, str) and "float" in str(self.type):
-            try:
+            with contextlib.suppress(ValueError):
                 return float(given)  # Also takes ".5", which JSON's grammar does not.
-            except ValueError:
-                return given
         return given
 
 
 def _wanted(error: msgspec.ValidationError) -> str:
     """Puts what msgspec expected into plain words."""
     wanted = str(error).removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
-    for technical, plain in {
-        "`int`": "a whole number",
-        "`float`": "a number",
-        "`str`": "text",
-        "`bool`": "true or false",
-        ">=": "of at least",
-        "<=": "of at most",
-        ">": "above",
-    }.items():
+    for technical, plain in _PLAIN_WORDS.items():
         wanted = wanted.replace(technical, plain)
     return wanted.removesuffix(".0")
 

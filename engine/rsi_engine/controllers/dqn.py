@@ -72,10 +72,8 @@ def read_weights(path: Path) -> Weights:
         if not (weights.layers and math.isfinite(value)):
             raise ValueError("they give no number")
     except (msgspec.MsgspecError, ValueError, IndexError) as error:
-        raise UsageError(
-            f"{path} does not hold a controller's weights: {str(error)[:200]}. "
-            "`rsi-tui lab controller --train` makes some."
-        ) from None
+        cause = f"{path} does not hold a controller's weights: {str(error)[:200]}"
+        raise UsageError(f"{cause}. `rsi-tui lab controller --train` makes some.") from None
     return weights
 
 

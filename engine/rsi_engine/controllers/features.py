@@ -32,8 +32,7 @@ _SMOOTHING = 0.35
 class DecisionInterval(NamedTuple):
     """Records what the controller saw when an interval began, and what each operator gained."""
 
-    features: dict[str, Features]
-    """The features of each operator. The key `""` stands for any operator not yet tried."""
+    features: dict[str, Features]  # By operator. The key `""` stands for any not yet tried.
     gains: dict[str, float]
     """Each operator's gain for one interval's cost, as a share of the run's lead over the start."""
 
@@ -127,22 +126,16 @@ class FeatureTracker:
         costs, recent = self._costs_per_proposal(total), state.candidates.scored[-_RANKED_AMONG:]
         spent = sum(operator_cost(history.usage, total) for history in histories.values())
         for name, history in histories.items():
-            parent = history.last_parent
-            self.features[name] = (
-                *search,
-                best_rival(name),
-                1.0,
-                history.last_gain,
-                history.recent_gain,
-                math.sqrt(costs[name] / max(costs.values())),
-                history.usage.failed / history.usage.asked,
-                operator_cost(history.usage, total) / spent,
-                _squash(number - 1 - history.last_interval, 4),
-                _squash(history.intervals_without_gain, 3),
-                history.beats_parents,
-                sum(each.fitness > parent.fitness for each in recent) / len(recent),
-                math.tanh(parent.size / max(state.candidates[START].size, 1) - 1),
-            )
+            parent, usage = history.last_parent, history.usage
+            cost, failure_rate = costs[name] / max(costs.values()), usage.failed / usage.asked
+            outcomes = (1.0, history.last_gain, history.recent_gain, math.sqrt(cost), failure_rate)
+            share = operator_cost(usage, total) / spent
+            rest = _squash(number - 1 - history.last_interval, 4)
+            drought = _squash(history.intervals_without_gain, 3)
+            parent_rank = sum(each.fitness > parent.fitness for each in recent) / len(recent)
+            parent_size = math.tanh(parent.size / max(state.candidates[START].size, 1) - 1)
+            past = (share, rest, drought, history.beats_parents, parent_rank, parent_size)
+            self.features[name] = (*search, best_rival(name), *outcomes, *past)
 
 
 def _squash(count: int, half: int) -> float:

@@ -82,8 +82,7 @@ def _add_branch(source: Source, rng: random.Random) -> Proposal | None:
 
 
 def _drop_term(source: Source, rng: random.Random) -> Proposal | None:
-    sums = [n for n in source.editable if is_sum(n) and not _is_structural(source, n)]
-    if not sums:
+    if not (sums := [n for n in source.editable if is_sum(n) and not _is_structural(source, n)]):
         return None
     node = rng.choice(sums)
     assert isinstance(node, ast.BinOp)
@@ -111,13 +110,11 @@ def _swap_operator(source: Source, rng: random.Random) -> Proposal | None:
 
 
 def _swap_variable(source: Source, rng: random.Random) -> Proposal | None:
-    operands = [node for node in source.editable if _is_operand(source, node)]
-    if not operands:
+    if not (operands := [node for node in source.editable if _is_operand(source, node)]):
         return None
     node = rng.choice(operands)
     assert isinstance(node, ast.expr)
-    others = [name for name in _quantities(source, node) if name != source.text(node)]
-    if not others:
+    if not (others := [name for name in _quantities(source, node) if name != source.text(node)]):
         return None
     name = rng.choice(others)
     return Proposal(source.replace(node, name), f"{name} for {_short_text(node)}")
@@ -208,16 +205,14 @@ def _quantities(source: Source, site: ast.expr) -> list[str]:
 
 def _formulas(source: Source) -> list[ast.expr]:
     """Lists the whole arithmetic expressions, to which a term can be added."""
-    return [
-        node
-        for node in source.editable
-        if isinstance(node, ast.expr)
-        and not isinstance(parent := source.parent[node], ast.BinOp | ast.UnaryOp)
-        and (
-            _is_arithmetic(node) or (isinstance(parent, ast.Compare) and _is_operand(source, node))
-        )
-        and not _is_structural(source, node)
-    ]
+    formulas = []
+    for node in source.editable:
+        parent = source.parent[node]
+        if isinstance(node, ast.expr) and not isinstance(parent, ast.BinOp | ast.UnaryOp):
+            is_compared = isinstance(parent, ast.Compare) and _is_operand(source, node)
+            if is_compared or (_is_arithmetic(node) and not _is_structural(source, node)):
+                formulas.append(node)
+    return formulas
 
 
 def _random_formula(source: Source, rng: random.Random) -> tuple[ast.expr, list[str]] | None:

@@ -60,9 +60,7 @@ def _parts(source: Source) -> dict[_Place, ast.expr]:
     counts = Counter[tuple[str, str]]()
     for node in source.editable:
         match node:
-            case (
-                ast.Assign(targets=[target], value=part) | ast.AugAssign(target=target, value=part)
-            ):
+            case ast.Assign([target], part) | ast.AugAssign(target, _, part):
                 what = source.text(target)
             case ast.Return(value=ast.expr() as part):
                 what = "return"

@@ -4,7 +4,7 @@ import asyncio
 import os
 import platform
 import sys
-from asyncio.subprocess import DEVNULL, PIPE
+from asyncio.subprocess import DEVNULL, PIPE, create_subprocess_exec
 from collections.abc import AsyncIterator
 from typing import Literal, NamedTuple
 
@@ -97,10 +97,9 @@ async def _sandbox(backend: str, image: str | None, notify: Notify) -> AsyncIter
 
 
 async def _gpu() -> Finding:
-    asked = "from rsi_engine.rl import devices as d; print(d.describe(d.choose('auto')))"
-    probe = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-P", "-c", asked), stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL
-    )
+    script = "from rsi_engine.rl import devices as d; print(d.describe(d.choose('auto')))"
+    command = (sys.executable, "-P", "-c", script)
+    probe = await create_subprocess_exec(*command, stdin=DEVNULL, stdout=PIPE, stderr=DEVNULL)
     try:
         device = (await probe.communicate())[0].decode().strip()
     finally:

@@ -27,7 +27,7 @@ from rsi_engine.storage import inbox, run_index
 from rsi_engine.storage.database import create_database
 from rsi_engine.storage.reader import Listener, open_reader
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.errors import RunError, UsageError, explaining_os_errors
 
 _POLL_SECONDS = 0.02
 # The engine does little arithmetic, and idle BLAS threads would spin on the candidates' cores.
@@ -41,7 +41,7 @@ async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
     started = events.Started(
         seq=1, time=time.time(), id=run_id, spec=plan.spec, task=plan.task, study=plan.study
     )
-    try:
+    with explaining_os_errors(f"Cannot make the run's folder {folder.path}", UsageError):
         if folder.path.exists() and (not folder.path.is_dir() or any(folder.path.iterdir())):
             fix = f", or `rsi-tui resume {out}`" if folder.database.exists() else ""
             raise UsageError(f"--out {out} is not empty. Choose a new or empty folder{fix}.")
@@ -52,8 +52,6 @@ async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
                 (place / name).write_bytes(content)
         if plan.controller:
             folder.controller.write_bytes(plan.controller)
-    except OSError as error:
-        raise UsageError(f"Cannot make the run's folder {folder.path}: {error.strerror}.") from None
     summary = msgspec.json.encode(summarise(new_state(started)))
     await create_database(folder.database, started, summary)
     return folder
@@ -118,11 +116,8 @@ async def stop(folder: RunFolder) -> bool:
 
 
 def delete(folder: RunFolder) -> None:
-    try:
-        with folder.locked():
-            shutil.rmtree(folder.path)
-    except OSError as error:
-        raise RunError(f"Cannot delete {folder.path}: {error.strerror}.") from error
+    with explaining_os_errors(f"Cannot delete {folder.path}"), folder.locked():
+        shutil.rmtree(folder.path)
     run_index.forget(folder)
 
 
@@ -140,11 +135,9 @@ class EngineDied(RunError):
 
 def failure_of(folder: RunFolder, state: RunState) -> RunError | None:
     """Returns what went wrong in a run whose engine has ended, if anything did."""
-    if state.engine.stopped is None:
+    if (stopped := state.engine.stopped) is None:
         return EngineDied(folder)
-    if state.engine.stopped.status != "failed":
-        return None
-    return state.engine.stopped.as_error(_how_to_resume(folder))
+    return stopped.as_error(_how_to_resume(folder)) if stopped.status == "failed" else None
 
 
 def _how_to_resume(folder: RunFolder) -> str:
@@ -186,18 +179,16 @@ async def _start_engine(folder: RunFolder, listener: Listener) -> None:
 
 
 def _spawn(folder: RunFolder) -> "subprocess.Popen[bytes]":
-    try:
-        with folder.engine_log.open("ab") as log:
-            engine = subprocess.Popen(
-                [sys.executable, "-P", "-m", "rsi_engine", folder.path],
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                cwd=folder.path,
-                env=os.environ | _ENGINE_ENVIRONMENT,
-                start_new_session=True,
-            )
-    except OSError as error:
-        raise RunError(f"Cannot start an engine in {folder.path}: {error.strerror}.") from error
+    failure = f"Cannot start an engine in {folder.path}"
+    with explaining_os_errors(failure), folder.engine_log.open("ab") as log:
+        engine = subprocess.Popen(
+            [sys.executable, "-P", "-m", "rsi_engine", folder.path],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=folder.path,
+            env=os.environ | _ENGINE_ENVIRONMENT,
+            start_new_session=True,
+        )
     threading.Thread(target=engine.wait, daemon=True).start()  # So that it leaves no zombie.
     return engine

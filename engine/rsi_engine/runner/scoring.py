@@ -33,12 +33,10 @@ async def evaluate_plan(plan: Plan, notify: Notify) -> Score:
         [outcome] = await sandbox.evaluate([program], spec.evaluation.seeds or ())
         if spec.evaluation.heldout_seeds and not outcome.failure:
             [heldout] = await sandbox.evaluate([program], spec.evaluation.heldout_seeds)
-    gaps = describe_gaps(sandbox.report, plan.task)
-    for message in (*gaps, *plan.task.cautions, *plan.task.notes):
+    gaps, failure = describe_gaps(sandbox.report, plan.task), outcome.failure
+    warnings = [] if failure else task.first_score_warnings(outcome.metrics)
+    for message in (*gaps, *plan.task.cautions, *plan.task.notes, *warnings):
         notify(message)
-    for warning in [] if outcome.failure else task.first_score_warnings(outcome.metrics):
-        notify(warning)
-    failure = outcome.failure
     return Score(
         status="failed" if failure else "scored",
         score=outcome.score,

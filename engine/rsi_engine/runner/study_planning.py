@@ -61,9 +61,7 @@ async def _search_run(typed: str) -> Path:
     return folder.path
 
 
-def _study(
-    kind: Any, name: str, count: int, given: dict[str, Any], settings: dict[str, Any]
-) -> Study:
+def _study(kind: Any, name: str, count: int, given: dict[str, Any], settings: Any) -> Study:
     own = {"seeds": tuple(range(count)), **convert_known(Study, given)}
     study = Study(kind=kind, name=name, settings=settings, **own)
     if not 0 < len(study.seeds) <= _MAX_LEARNERS:

@@ -38,15 +38,14 @@ class StudyRun:
         evaluation = msgspec.structs.replace(settings, env_args=env_args)
         job = StudyJob(study, state.task.env_id, evaluation, state.checkpoint)
         package = {"train": "rsi_engine.rl", "lab": "rsi_engine.labs"}[study.kind]
+        environment = {k: v for k, v in os.environ.items() if not k.endswith("_API_KEY")}
         # A new interpreter, and never a fork: CUDA does not survive one.
         child = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", package, msgspec.json.encode(job)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             cwd=writer.folder.path,
-            env={
-                name: value for name, value in os.environ.items() if not name.endswith("_API_KEY")
-            },
+            env=environment,
             limit=_LINE_LIMIT,
         )
         assert child.stdin and child.stdout

@@ -105,11 +105,8 @@ def stored_summary(path: Path, *, is_live: bool) -> str:
     """Returns the stored summary. It blocks, for less time than aiosqlite takes to connect."""
     is_at_rest = not is_live and not any(Path(f"{path}-{n}").exists() for n in ("wal", "journal"))
     # A database that nobody writes needs no lock files, and making those takes most of the time.
-    address = f"{path.absolute().as_uri()}?{'immutable=1' if is_at_rest else _read_mode(path)}"
-    with (
-        _clear_errors(path),
-        contextlib.closing(sqlite3.connect(address, timeout=30, uri=True)) as db,
-    ):
+    uri = f"{path.absolute().as_uri()}?{'immutable=1' if is_at_rest else _read_mode(path)}"
+    with _clear_errors(path), contextlib.closing(sqlite3.connect(uri, timeout=30, uri=True)) as db:
         _check_format(path, *db.execute(_FORMAT_QUERY).fetchone())
         if row := db.execute("SELECT data FROM summary").fetchone():
             return str(row[0])
@@ -120,22 +117,18 @@ def _check_format(path: Path, application: int, version: int) -> None:
     if application != _APPLICATION_ID:
         raise _damaged(path, "it is not a run's log")
     if version > FORMAT_VERSION:
-        raise NewerFormat(
-            f"{path} has format {version}, and this rsi-tui reads up to {FORMAT_VERSION}. "
-            "Upgrade rsi-tui."
-        )
+        cause = f"{path} has format {version}, and this rsi-tui reads up to {FORMAT_VERSION}"
+        raise NewerFormat(f"{cause}. Upgrade rsi-tui.")
 
 
 async def create_database(path: Path, first: Event, summary: bytes) -> None:
     """Creates the database with its first event. The file appears whole or not at all."""
     draft = path.with_suffix(".new")
     schema = Path(__file__).with_name("schema.sql").read_text("utf-8")
+    header = f"PRAGMA application_id = {_APPLICATION_ID}; PRAGMA user_version = {FORMAT_VERSION};"
     async with _connect(draft, "mode=rwc") as db:
         with _clear_errors(path):
-            await db.executescript(
-                f"BEGIN; {schema} PRAGMA application_id = {_APPLICATION_ID}; "
-                f"PRAGMA user_version = {FORMAT_VERSION};"
-            )
+            await db.executescript(f"BEGIN; {schema} {header}")
         await Database(db, path).append([first], summary)
         await _prepare_to_write(db, path)
     draft.rename(path)

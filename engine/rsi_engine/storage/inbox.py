@@ -9,7 +9,7 @@ import msgspec
 
 from rsi_engine.core.commands import Command
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.errors import UsageError, explaining_os_errors
 from rsi_engine.util.files import write_atomically
 
 MAX_COMMAND_BYTES = 4_000_000
@@ -19,11 +19,9 @@ def send(folder: RunFolder, command: Command) -> None:
     name = f"{time.time_ns()}-{secrets.token_hex(4)}.json"
     if len(message := msgspec.json.encode(command)) > MAX_COMMAND_BYTES:
         raise UsageError(f"That is over {MAX_COMMAND_BYTES:,} bytes, too much to send to a run.")
-    try:
+    with explaining_os_errors(f"Cannot write to {folder.inbox}"):
         folder.inbox.mkdir(mode=0o700, exist_ok=True)
         write_atomically(folder.inbox / name, message)
-    except OSError as error:
-        raise RunError(f"Cannot write to {folder.inbox}: {error.strerror}.") from error
 
 
 def waiting(folder: RunFolder) -> Iterator[tuple[str, Command | str]]:

@@ -59,22 +59,18 @@ class RunFolder:
 
     def engine_pid(self) -> int | None:
         """Returns the id of the process that holds the lock, or None if none does."""
-        try:
-            with self._lock.open("rb") as lock:
-                try:
-                    fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                except BlockingIOError:
-                    return int(lock.read().strip() or 0)
-        except OSError:
-            pass
+        with contextlib.suppress(OSError), self._lock.open("rb") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return int(lock.read().strip() or 0)
         return None
 
     def last_opened(self) -> int:
         """Returns a time stamp that changes whenever an engine takes the lock."""
-        try:
+        with contextlib.suppress(OSError):
             return self._lock.stat().st_mtime_ns
-        except OSError:
-            return 0
+        return 0
 
     def is_live(self) -> bool:
         return self.engine_pid() is not None

@@ -52,8 +52,7 @@ class EventWriter(InMemoryEventLog[S]):
     ) -> None:
         super().__init__(state, listener)
         self.folder, self._database = folder, database
-        self.disk_error: RunError | None = None
-        """Is set when a write has failed. The run must then stop."""
+        self.disk_error: RunError | None = None  # It is set when a write fails. The run must stop.
         self._files = DerivedFiles(self.folder, state)
         self._unsaved: list[Event] = []
         self._saving = asyncio.Lock()

@@ -68,13 +68,8 @@ def load(name: str, data: Path | None, env_args: dict[str, Any]) -> LoadedTask:
         task = TaskSpec(name=name, kind="policy", env_id=env_id, program=_shipped("blackjack.py"))
         return LoadedTask(task, {}, POLICY_DEFAULTS)
     entry = _environments()[name]
-    task = TaskSpec(
-        name=name,
-        kind="policy",
-        description=entry["description"],
-        env_id=entry.get("like", name),
-        env_args=entry.get("env_args", {}),
-    )
+    env_id, args, about = entry.get("like", name), entry.get("env_args", {}), entry["description"]
+    task = TaskSpec(name=name, kind="policy", description=about, env_id=env_id, env_args=args)
     return LoadedTask(task, {}, POLICY_DEFAULTS)
 
 
@@ -103,34 +98,29 @@ def _circle_packing(count: Any) -> LoadedTask:
     side = math.ceil(math.sqrt(count))
     grid = (((n % side + 0.5) / side, (n // side + 0.5) / side, 0.5 / side) for n in range(count))
     rows = "".join(f"    {[round(value, 3) for value in circle]},\n" for circle in grid)
-    task = TaskSpec(
-        name="circle-packing" if count == 26 else f"circle-packing (n={count})",
-        kind="function",
-        description=(
-            f"Pack {count} circles in the unit square with the greatest sum of radii. "
-            f"Define pack(), which returns {count} rows of (x, y, radius). The check is "
-            "exact: any overlap, with a wall or another circle, fails, so leave a margin of 1e-12."
-            + (" The best known sum is 2.635983." if count == 26 else "")
-        ),
-        program=_shipped("circle_packing/program.py").replace("= []", f"= [\n{rows}]"),
+    name = "circle-packing" if count == 26 else f"circle-packing (n={count})"
+    description = (
+        f"Pack {count} circles in the unit square with the greatest sum of radii. "
+        f"Define pack(), which returns {count} rows of (x, y, radius). The check is "
+        "exact: any overlap, with a wall or another circle, fails, so leave a margin of 1e-12."
+        + (" The best known sum is 2.635983." if count == 26 else "")
     )
+    program = _shipped("circle_packing/program.py").replace("= []", f"= [\n{rows}]")
+    task = TaskSpec(name=name, kind="function", description=description, program=program)
     evaluator = _shipped("circle_packing/evaluate.py").replace("COUNT = 26", f"COUNT = {count}")
     return LoadedTask(task, {"evaluate.py": evaluator.encode()}, FOLDER_DEFAULTS)
 
 
 def _knn() -> LoadedTask:
-    task = TaskSpec(
-        name="knn",
-        kind="function",
-        description=(
-            "Define nearest(queries, points, k), which gets two float32 arrays of rows and gives, "
-            "for each query, the indices of its k nearest points, nearest first. They must be "
-            "exactly those of a Euclidean search in float64. There are up to 200 queries and about "
-            "1,000 points, from a standard normal in 4 to 48 dimensions, and k is under 10. "
-            "The score is the speed-up over a plain loop, on one core."
-        ),
-        program=_shipped("knn/program.py"),
+    description = (
+        "Define nearest(queries, points, k), which gets two float32 arrays of rows and gives, "
+        "for each query, the indices of its k nearest points, nearest first. They must be "
+        "exactly those of a Euclidean search in float64. There are up to 200 queries and about "
+        "1,000 points, from a standard normal in 4 to 48 dimensions, and k is under 10. "
+        "The score is the speed-up over a plain loop, on one core."
     )
+    program = _shipped("knn/program.py")
+    task = TaskSpec(name="knn", kind="function", description=description, program=program)
     files = {name: _shipped(f"knn/{name}").encode() for name in ("evaluate.py", "reference.py")}
     # One at a time, since candidates that share the cores would slow each other.
     return LoadedTask(task, files, {"seeds": "0", "heldout_seeds": "1000-1002", "concurrency": 1})

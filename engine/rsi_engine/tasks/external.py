@@ -63,11 +63,10 @@ def _flattened(table: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str
 
 
 def read_external_task(folder: Path, tool: str, kind: str, stem: str, evaluator: str) -> TaskSpec:
-    """Reads the starting program, named `stem` with any suffix, and checks for the evaluator."""
+    """Reads the starting program, named `stem` with any suffix, and checks for `<evaluator>.py`."""
     starts = sorted(folder.glob(f"{stem}.*"), key=lambda p: (p.suffix != ".py", len(p.name)))
-    if not starts or not (folder / evaluator).is_file():
-        missing = evaluator if starts else f"{stem}.py"
-        raise UsageError(f"{folder} is not a task: it has no {missing}.")
+    if not starts or not (folder / f"{evaluator}.py").is_file():
+        raise UsageError(f"{folder} is not a task: it has no {evaluator if starts else stem}.py.")
     caution = f"This {tool} evaluator loads each program itself, so a program could fake its score."
     return TaskSpec(
         name=folder.resolve().name,

@@ -50,7 +50,5 @@ def _kind_of(folder: Path) -> type[Task]:
     for kind in TASK_KINDS.values():
         if kind.recognises(folder):
             return kind
-    raise UsageError(
-        f"{folder} is not a task: it has no task.toml, initial_program.* (OpenEvolve) or "
-        "initial.* (ShinkaEvolve). `rsi-tui init DIR` makes one."
-    )
+    expected = "task.toml, initial_program.* (OpenEvolve) or initial.* (ShinkaEvolve)"
+    raise UsageError(f"{folder} is not a task: it has no {expected}. `rsi-tui init DIR` makes one.")

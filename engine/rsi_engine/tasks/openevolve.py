@@ -48,9 +48,7 @@ class OpenEvolveTask(Task):
             defaults |= _model_options(theirs)
         proposals = theirs.take("max_iterations", int)
         task = msgspec.structs.replace(
-            read_external_task(
-                folder, "OpenEvolve", "openevolve", "initial_program", "evaluator.py"
-            ),
+            read_external_task(folder, "OpenEvolve", "openevolve", "initial_program", "evaluator"),
             description=theirs.take("prompt.system_message", str, "").strip(),
             cascade=thresholds if theirs.take("evaluator.cascade_evaluation", bool, True) else None,
             prefers_rewrites=not theirs.take("diff_based_evolution", bool, True),

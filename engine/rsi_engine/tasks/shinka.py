@@ -40,11 +40,9 @@ class ShinkaTask(Task):
             if names := theirs.take("evo_config.llm_models", list[str]):
                 defaults["model"] = [_with_provider(name) for name in names]
         message = theirs.take("evo_config.task_sys_msg", str) or _message_in(folder / "run_evo.py")
-        task = msgspec.structs.replace(
-            read_external_task(folder, "ShinkaEvolve", "shinka", "initial", "evaluate.py"),
-            description=message.strip(),
-            notes=tuple(theirs.notes()) if config else (),
-        )
+        task = read_external_task(folder, "ShinkaEvolve", "shinka", "initial", "evaluate")
+        notes = tuple(theirs.notes()) if config else ()
+        task = msgspec.structs.replace(task, description=message.strip(), notes=notes)
         return LoadedTask(task, read_files(folder), defaults, proposals)
 
     def describe(self, environment: Environment) -> dict[str, Any]:

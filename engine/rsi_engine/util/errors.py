@@ -1,7 +1,8 @@
 """Defines the errors that are shown to the user as they are, each naming its cause and fix."""
 
+import contextlib
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 
 class RunError(Exception):
@@ -15,6 +16,15 @@ class UsageError(RunError):
     """The user's options or input files are wrong."""
 
     exit_code = 2
+
+
+@contextlib.contextmanager
+def explaining_os_errors(failure: str, kind: type[RunError] = RunError) -> Iterator[None]:
+    """Turns an `OSError` into an error that says `failure`, followed by the system's reason."""
+    try:
+        yield
+    except OSError as error:
+        raise kind(f"{failure}: {error.strerror}.") from error
 
 
 def suggest(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -6,18 +6,15 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from rsi_engine.util.errors import RunError, UsageError
+from rsi_engine.util.errors import UsageError, explaining_os_errors
 
 MAX_TEXT_BYTES = 1_000_000
 logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # It warns about every empty file.
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(limit + 1)
-    except OSError as error:
-        raise UsageError(f"Cannot read {path}: {error.strerror}.") from error
+    with explaining_os_errors(f"Cannot read {path}", UsageError), path.open("rb") as file:
+        data = file.read(limit + 1)
     if len(data) > limit:
         raise UsageError(f"{path} is over the limit of {limit:,} bytes.")
     if "\0" in (text := decode(data)):
@@ -70,8 +67,6 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 def write_file(path: Path, data: bytes) -> None:
     """Writes a file whole or not at all, makes its folders, and raises `RunError` on failure."""
-    try:
+    with explaining_os_errors(f"Cannot write {path}"):
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, data)
-    except OSError as error:
-        raise RunError(f"Cannot write {path}: {error.strerror}.") from error

@@ -9,14 +9,14 @@ from textual.message import Message
 from textual.screen import Screen
 from textual.widgets import Input
 
+from rsi_engine.config.options import convert_known
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands
 from rsi_engine.runner import launch
 from rsi_engine.storage import inbox
 from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.util.errors import RunError
+from rsi_engine.util.errors import RunError, UsageError
 from rsi_tui.app.screens.dialogs import ConfirmDialog, HelpDialog, InputDialog
-from rsi_tui.options.budget import parse_budget
 from rsi_tui.rendering.text import printable
 
 _NAVIGATION_KEYS = {
@@ -75,8 +75,8 @@ class BaseScreen(Screen[None]):
         """Resumes a run, asking for more budget first if told to. Returns whether it goes on."""
         more: Budget | None = Budget()
         if ask_budget:
-            question = "How much more? Use proposals, episodes, minutes or dollars."
-            more = await self.app.push_screen_wait(InputDialog(question, parse_budget, "2 minutes"))
+            prompt = "How much more? Use proposals, episodes, minutes or dollars."
+            more = await self.app.push_screen_wait(InputDialog(prompt, _parse_budget, "2 minutes"))
         if more is not None:
             with self.showing_errors():
                 return await launch.resume(folder, more, lambda *_: None)
@@ -90,3 +90,14 @@ class BaseScreen(Screen[None]):
     def send_command(self, folder: RunFolder, command: commands.Command) -> None:
         with self.showing_errors():
             inbox.send(folder, command)
+
+
+def _parse_budget(typed: str) -> Budget:
+    """Reads pairs of a number and a unit, as in `200 proposals, 2 dollars`."""
+    words = typed.lower().replace(", ", " ").split()
+    pairs = zip(words[::2], words[1::2], strict=False)
+    given = {unit.removesuffix("s") + "s": amount for amount, unit in pairs}
+    budget = Budget(**convert_known(Budget, given))  # This removes the units that it knows.
+    if given or len(words) % 2 or not words:
+        raise UsageError("Give a number and a unit: proposals, episodes, minutes or dollars.")
+    return budget

@@ -12,15 +12,18 @@ from textual.widgets import Footer, Static, TabPane
 
 from rsi_engine.core.candidates import Candidate
 from rsi_engine.storage.reader import RunReader
-from rsi_engine.util.errors import RunError
+from rsi_engine.util.errors import explaining_os_errors
 from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.app.widgets.pages import Pages
 from rsi_tui.app.widgets.theme import palette
-from rsi_tui.rendering.candidates import history_lines, score_lines, score_or_status
-from rsi_tui.rendering.diffs import diff_lines
+from rsi_tui.rendering.candidates import diff_lines, history_lines, score_lines, score_or_status
 from rsi_tui.rendering.text import one_line, printable, safe
 
 _PAGES = ("Source", "Diff", "Scores", "History")
+_NEXT_PAGE_HELP = "Next page; 1-4 pick one"
+_NEXT_PAGE = Binding(
+    "tab,right,l", "turn(1)", "Next page", key_display="tab", priority=True, tooltip=_NEXT_PAGE_HELP
+)
 
 
 class DetailScreen(CandidateScreen):
@@ -30,14 +33,7 @@ class DetailScreen(CandidateScreen):
     reader: RunReader
     BINDINGS = [
         Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back to the run"),
-        Binding(
-            "tab,right,l",
-            "turn(1)",
-            "Next page",
-            key_display="tab",
-            priority=True,
-            tooltip="Next page; 1-4 pick one",
-        ),
+        _NEXT_PAGE,
         Binding("shift+tab,left,h", "turn(-1)", show=False, priority=True),
         *(Binding(str(n), f"page('{name}')", show=False) for n, name in enumerate(_PAGES, 1)),
         Binding("j", "scroll(1)", show=False),
@@ -101,11 +97,8 @@ class DetailScreen(CandidateScreen):
     def action_write(self) -> None:
         path = Path(f"{self._state.id}-{self._candidate.id}{self._state.task.suffix}")
         with self.showing_errors():
-            try:
-                with path.open("x", encoding="utf-8") as file:
-                    file.write(str(self._candidate.code))
-            except OSError as error:
-                raise RunError(f"Cannot save {path}: {error.strerror}.") from error
+            with explaining_os_errors(f"Cannot save {path}"), path.open("x", encoding="utf-8") as f:
+                f.write(str(self._candidate.code))
             self.show_message(f"Saved {path}.")
 
     async def _page_content(self, name: str) -> RenderableType:

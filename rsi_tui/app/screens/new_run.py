@@ -36,23 +36,20 @@ _DEBOUNCE_SECONDS = 0.15
 
 class _Form(NamedTuple):
     title: str
-    subject: str
-    """The label of the first field, which holds the command's argument."""
+    subject: str  # The label of the first field, which holds the command's argument.
     default: str
-    suggestions: dict[str, str]
-    """Maps each value to suggest in the first field to a line that describes it."""
+    suggestions: dict[str, str]  # The values to suggest in the first field, each with its summary.
     option_keys: str
 
 
 _SETTINGS = (Methods, Spec, Budget, Models, AlgorithmChoice, Study, DQNSettings)
 _OPTIONS = {option.key: option for settings in _SETTINGS for option in options_of(settings)}
 _TASKS = {entry.name: entry.summary for entry in builtin.catalog()}
+_LABS = {name: lab.description for name, lab in LABS.items()}
 _FORMS = {
     "run": _Form("Evolve", "Task", "Acrobot-v1", _TASKS, "minutes search controller model dollars"),
     "train": _Form("Train", "Environment", "CartPole-v1", _TASKS, "algo steps seeds device"),
-    "lab": _Form(
-        "Lab", "Lab", "codelab", {n: lab.description for n, lab in LABS.items()}, "seeds device"
-    ),
+    "lab": _Form("Lab", "Lab", "codelab", _LABS, "seeds device"),
 }
 _INITIAL_VALUES = {"minutes": "2"}
 
@@ -150,9 +147,7 @@ class NewRunScreen(BaseScreen):
     def _set_verdict(self, words: str, style: str) -> None:
         self._verdict.update(one_line(words, style, 600))
 
-    def on_input_submitted(self) -> None:
-        self.action_start()
-
+    @on(Input.Submitted)
     def action_start(self) -> None:
         if not self._is_starting:
             self._is_starting = True

@@ -19,6 +19,8 @@ from rsi_tui.rendering import text
 from rsi_tui.rendering.text import one_line
 
 _REFRESH_SECONDS, _TICKS_PER_FULL_RELOAD = 1.0, 5
+_NO_MATCH = "No run matches. Esc drops the filter."
+_NO_RUNS = "There are no runs yet. Press n, then Enter, to watch a first one. It is free."
 
 
 class PickerScreen(BaseScreen):
@@ -68,13 +70,9 @@ class PickerScreen(BaseScreen):
             self._show()
 
     def _show(self) -> None:
-        self._table.runs = [each for each in self._runs if self._matches(each.summary)]
-        self._table.empty_message = (
-            "No run matches. Esc drops the filter."
-            if self._runs
-            else "There are no runs yet. Press n, then Enter, to watch a first one. It is free."
-        )
-        self._table.border_subtitle = text.counted(len(self._table.runs), "run")
+        self._table.rows = [each for each in self._runs if self._matches(each.summary)]
+        self._table.empty_message = _NO_MATCH if self._runs else _NO_RUNS
+        self._table.border_subtitle = text.counted(len(self._table.rows), "run")
         self._table.rows_changed()
         self.on_row_list_highlighted()
 
@@ -85,7 +83,7 @@ class PickerScreen(BaseScreen):
     @property
     def _current(self) -> Listed | None:
         index = self._table.index_of(self._table.current or "")
-        return None if index is None else self._table.runs[index]
+        return None if index is None else self._table.rows[index]
 
     def on_row_list_highlighted(self) -> None:
         about = Text()
@@ -104,14 +102,9 @@ class PickerScreen(BaseScreen):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         is_live = self._status == "running"
         can_open = self._status not in (None, "damaged", "newer")
-        return {
-            "resume": can_open and not is_live,
-            "budget": can_open,
-            "mark": can_open,
-            "compare": can_open,
-            "stop": is_live,
-            "delete": self._status is not None and not is_live,
-        }.get(action, True)
+        can_delete = self._status is not None and not is_live
+        allowed = {"resume": can_open and not is_live, "stop": is_live, "delete": can_delete}
+        return can_open if action in ("budget", "mark", "compare") else allowed.get(action, True)
 
     def on_input_changed(self, changed: Input.Changed) -> None:
         self._filter = changed.value.strip().casefold()
@@ -141,21 +134,18 @@ class PickerScreen(BaseScreen):
             self._table.action_move(1)
 
     def action_compare(self) -> None:
-        if self._current is None:
-            return
-        marked = [folder for folder, _ in self._runs if folder in self._table.marked]
-        task = self._current.summary.task
-        same_task = [folder for folder, run in self._table.runs if run.task == task]
-        self.app.push_screen(CompareScreen(marked or same_task))
-
-    def action_resume(self) -> None:
-        self._resume(ask_budget=self._status == "finished")
+        if current := self._current:
+            marked = [folder for folder, _ in self._runs if folder in self._table.marked]
+            task = current.summary.task
+            same_task = [folder for folder, run in self._table.rows if run.task == task]
+            self.app.push_screen(CompareScreen(marked or same_task))
 
     def action_budget(self) -> None:
-        self._resume(ask_budget=True)
+        self.action_resume(ask_budget=True)
 
     @work
-    async def _resume(self, *, ask_budget: bool) -> None:
+    async def action_resume(self, *, ask_budget: bool = False) -> None:
+        ask_budget = ask_budget or self._status == "finished"
         if (current := self._current) and await self.resume(current.folder, ask_budget=ask_budget):
             self.post_message(RunChosen(current.folder))
 

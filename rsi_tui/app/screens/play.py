@@ -44,9 +44,6 @@ class PlayScreen(BaseScreen):
         yield from (self._heading, self._picture)
         yield Footer(compact=True, show_command_palette=False)
 
-    def on_mount(self) -> None:
-        self._play()
-
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in ("pause", "another") or task_of(self._state.task).is_policy
 
@@ -62,7 +59,7 @@ class PlayScreen(BaseScreen):
         self._heading.update(Text.assemble(name, text.one_line(words, limit=600)))
 
     @work
-    async def _play(self) -> None:
+    async def on_mount(self) -> None:
         self._set_status("Starting a sandbox…")
         try:
             opening = videos.open_recording_sandbox(self._folder, self._state, self._set_status)

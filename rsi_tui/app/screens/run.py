@@ -14,9 +14,8 @@ from textual.events import DescendantFocus
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Static, Tab, Tabs
 
-from rsi_engine.core import commands
+from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.events import Event
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
 from rsi_engine.storage.reader import RunReader, open_reader
@@ -38,6 +37,8 @@ _TICKS_PER_SECOND = 2
 _LONG_LOG_EVENTS, _PREVIEW_SECONDS = 5000, 1.0
 _STAGGER_SECONDS = 0.03
 _PANE_IDS = ("leaderboard", "family", "curve", "activity")
+_EXPORT_HELP = "Export programs, tables and a report"
+_AXIS_HELP = "Draw the curve against something else, or the next chart"
 
 
 class RunScreen(CandidateScreen):
@@ -54,13 +55,9 @@ class RunScreen(CandidateScreen):
         Binding("b", "budget", "Budget", tooltip="Add to the budget"),
         Binding("t", "hint", "Hint", tooltip="Give the model a hint"),
         *CANDIDATE_BINDINGS,
-        Binding(
-            "o", "export", "Export", show=False, tooltip="Export programs, tables and a report"
-        ),
+        Binding("o", "export", "Export", show=False, tooltip=_EXPORT_HELP),
         Binding("slash", "filter", "Filter", show=False, tooltip="Filter the leaderboard"),
-        Binding(
-            "x", "axis", "Axis", tooltip="Draw the curve against something else, or the next chart"
-        ),
+        Binding("x", "axis", "Axis", tooltip=_AXIS_HELP),
         Binding("i", "group", "Island", tooltip="Draw the next island's or family's curve"),
         Binding("z", "zoom", "Zoom", tooltip="Maximise this pane, or restore it"),
         Binding("escape", "back", "Back", show=False, tooltip="Back to the list of runs"),
@@ -75,11 +72,10 @@ class RunScreen(CandidateScreen):
         super().__init__()
         self.folder = folder
         self.reader: RunReader | None = None
-        self._recent = deque[Event](maxlen=MAX_EVENTS)
+        self._recent = deque[events.Event](maxlen=MAX_EVENTS)
         self._placeholder = Static("Reading the run…", id="placeholder")
         self._pane_id = _PANE_IDS[0]
-        self._has_chosen = False
-        """Until the user picks a candidate, the cursors follow the best."""
+        self._has_chosen = False  # Until the user picks a candidate, the cursors follow the best.
 
     def compose(self) -> ComposeResult:
         yield self._placeholder
@@ -141,7 +137,7 @@ class RunScreen(CandidateScreen):
         pane = self.focused if isinstance(self.focused, RowList) else self._panes.leaderboard
         return self.reader.state.candidates.get(pane.subject)
 
-    def _record_activity(self, event: Event, state: RunState) -> None:
+    def _record_activity(self, event: events.Event, state: RunState) -> None:
         if view_of(state).is_in_activity(event):
             self._recent.append(event)
 

@@ -27,8 +27,7 @@ _MARKS = {"migration": "⇄", "reseed": "⇄", "cull": "✂", "eviction": "✂"}
 
 
 class _Row(NamedTuple):
-    key: str
-    """A candidate's id, `+name` for a row that unfolds a branch, or `#name` for a note."""
+    key: str  # A candidate's id, `+name` for a row that unfolds a branch, or `#name` for a note.
     prefix: str
     candidate: Candidate | None = None
     label: str = ""
@@ -40,7 +39,7 @@ class _Ranking(NamedTuple):
     other_failures: int
 
 
-class FamilyTree(RowList):
+class FamilyTree(RowList[_Row]):
     """Lists the ancestors of the best or selected candidate, and then each island or family."""
 
     BINDINGS = [
@@ -52,10 +51,8 @@ class FamilyTree(RowList):
     def __init__(self, state: SearchState) -> None:
         super().__init__("Family tree", id="family")
         self._state = state
-        self._tip: Candidate | None = None
-        """The candidate at which the trunk ends, if that is not the best one."""
+        self._tip: Candidate | None = None  # Where the trunk ends, if not at the best candidate.
         self._unfolded: dict[str, int] = {}
-        self._rows: list[_Row] = []
         self._indexes: dict[str, int] = {}
         self._ancestry_set: set[Candidate] = set()
         self._marks: dict[str, str] = {}
@@ -75,8 +72,8 @@ class FamilyTree(RowList):
             self._ancestry = state.candidates.ancestry(state.best)
             self._ancestry_set, self._rankings = set(self._ancestry), {}
         trunk = state.candidates.ancestry(self._tip) if self._tip else self._ancestry
-        self._rows = [*self._trunk_rows(trunk), *self._group_rows(trunk)]
-        self._indexes = {row.key: n for n, row in reversed(list(enumerate(self._rows)))}
+        self.rows = [*self._trunk_rows(trunk), *self._group_rows(trunk)]
+        self._indexes = {row.key: n for n, row in reversed(list(enumerate(self.rows)))}
         steps = text.counted(max(len(self._ancestry) - 1, 0), "step")
         self.border_subtitle = f"{steps} to the best"
         self.rows_changed()
@@ -100,7 +97,7 @@ class FamilyTree(RowList):
     def action_unfold(self) -> None:
         if (key := self.current) is None:
             return
-        if key in self._state.candidates and self._rows[self._indexes[key]].prefix:
+        if key in self._state.candidates and self.rows[self._indexes[key]].prefix:
             self._tip = self._state.candidates[key]
         branch = key.removeprefix("+")
         self._unfolded[branch] = self._unfolded.get(branch, 0) + _ROWS_PER_UNFOLD
@@ -178,19 +175,16 @@ class FamilyTree(RowList):
             self._rankings[name] = ranking
         return ranking
 
-    def count(self) -> int:
-        return len(self._rows)
-
-    def key_at(self, index: int) -> str:
-        return self._rows[index].key
+    def key_of(self, row: _Row) -> str:
+        return row.key
 
     def index_of(self, key: str) -> int | None:
-        if 0 <= self._cursor < len(self._rows) and self._rows[self._cursor].key == key:
+        if 0 <= self._cursor < len(self.rows) and self.rows[self._cursor].key == key:
             return self._cursor  # A candidate may stand both in the trunk and in its group.
         return self._indexes.get(key)
 
-    def draw(self, index: int, width: int, colours: Palette) -> Text:
-        _, prefix, candidate, label = self._rows[index]
+    def draw(self, row: _Row, width: int, colours: Palette) -> Text:
+        _, prefix, candidate, label = row
         if candidate is None:
             style = colours.muted if prefix else "bold"
             return Text.assemble((prefix, colours.muted), one_line(label, style))
@@ -200,12 +194,9 @@ class FamilyTree(RowList):
         order = candidate.order
         node = Text.assemble((prefix, colours.muted), (f"{glyph} {candidate.id}", style))
         other_parents = f"with {', '.join(order.parents[1:])} " if order.parents[1:] else ""
-        return Text.assemble(
-            cell(node, 7 + len(str(len(self._state.candidates)))),
-            cell(score_or_status(candidate, colours), 10, right=True),
-            " ",
-            cell(order.operator, 7, colours.accent),
-            (f"{mark} ", colours.warn) if (mark := self._marks.get(candidate.id)) else "",
-            (other_parents, colours.muted),
-            caption(candidate, colours),
-        )
+        node_cell = cell(node, 7 + len(str(len(self._state.candidates))))
+        score = cell(score_or_status(candidate, colours), 10, right=True)
+        columns = (node_cell, score, " ", cell(order.operator, 7, colours.accent))
+        badge = (f"{mark} ", colours.warn) if (mark := self._marks.get(candidate.id)) else ""
+        notes = (badge, (other_parents, colours.muted), caption(candidate, colours))
+        return Text.assemble(*columns, *notes)

@@ -16,7 +16,7 @@ from rsi_tui.rendering.text import Palette, cell
 _MAX_INSERTIONS = 500  # With more new rows than this, sorting the whole list is quicker.
 
 
-class Leaderboard(RowList):
+class Leaderboard(RowList[Candidate]):
     """Lists candidates in the order of `Leaders.ranking`, without sorting all on each update."""
 
     empty_message = "No candidate matches. Press / to change the filter, or Esc to drop it."
@@ -24,9 +24,8 @@ class Leaderboard(RowList):
     def __init__(self, state: SearchState) -> None:
         super().__init__("Leaderboard", id="leaderboard")
         self._state = state
-        self._ranked: list[Candidate] = []
+        self._ranked: list[Candidate] = []  # All candidates; `rows` holds those that match.
         self._filter = ""
-        self._shown: list[Candidate] = []
         self._best: Candidate | None = None
         self._scored_seen = self._failed_seen = 0
 
@@ -34,13 +33,13 @@ class Leaderboard(RowList):
         scored, failed = self._state.candidates.scored, self._state.candidates.failed
         # The best has a sort key of its own, so the old best and the new one are inserted afresh.
         moved = [each for each in (self._best, self._state.best) if each]
-        for rows, candidate in itertools.product((self._ranked, self._shown), moved):
+        for rows, candidate in itertools.product((self._ranked, self.rows), moved):
             if (index := self._find(rows, candidate)) is not None:
                 del rows[index]
         new = [*dict.fromkeys(moved + scored[self._scored_seen :] + failed[self._failed_seen :])]
         self._best = self._state.best
         self._scored_seen, self._failed_seen = len(scored), len(failed)
-        for rows, added in ((self._ranked, new), (self._shown, list(filter(self._matches, new)))):
+        for rows, added in ((self._ranked, new), (self.rows, list(filter(self._matches, new)))):
             if len(added) > _MAX_INSERTIONS:
                 rows += added
                 rows.sort(key=self._sort_key)
@@ -63,7 +62,7 @@ class Leaderboard(RowList):
 
     def set_filter(self, words: str) -> None:
         self._filter = words.strip().casefold()
-        self._shown = list(filter(self._matches, self._ranked))
+        self.rows = list(filter(self._matches, self._ranked))
         self.rows_changed()
 
     def _matches(self, candidate: Candidate) -> bool:
@@ -73,31 +72,24 @@ class Leaderboard(RowList):
         fields = (candidate.id, candidate.name, candidate.status, *origin)
         return self._filter in " ".join(filter(None, fields)).casefold()
 
-    def count(self) -> int:
-        return len(self._shown)
-
-    def key_at(self, index: int) -> str:
-        return self._shown[index].id
+    def key_of(self, candidate: Candidate) -> str:
+        return candidate.id
 
     def index_of(self, key: str) -> int | None:
-        return self._find(self._shown, self._state.candidates[key])
+        return self._find(self.rows, self._state.candidates[key])
 
     def heading(self, width: int) -> Text:
         return self._row("#", "id", "score", "held-out", "by", Text("name"))
 
-    def draw(self, index: int, width: int, colours: Palette) -> Text:
-        candidate = self._shown[index]
-        heldout = self._state.leaders.heldout.get(candidate.id)
+    def draw(self, candidate: Candidate, width: int, colours: Palette) -> Text:
+        measured = self._state.leaders.heldout.get(candidate.id)
         is_best = candidate is self._best
         rank = str((self._find(self._ranked, candidate) or 0) + 1) if candidate.result else ""
-        row = self._row(
-            Text("★") if is_best else Text(rank, colours.muted),
-            candidate.id,
-            score_or_status(candidate, colours),
-            ("fails" if heldout.error else text.score(heldout.score)) if heldout else "",
-            Text(candidate.order.operator, colours.accent),
-            caption(candidate, colours),
-        )
+        mark = Text("★") if is_best else Text(rank, colours.muted)
+        score, name = score_or_status(candidate, colours), caption(candidate, colours)
+        heldout = ("fails" if measured.error else text.score(measured.score)) if measured else ""
+        operator = Text(candidate.order.operator, colours.accent)
+        row = self._row(mark, candidate.id, score, heldout, operator, name)
         if is_best:
             row.stylize_before(f"bold {colours.good}")
         return row
@@ -107,12 +99,7 @@ class Leaderboard(RowList):
     ) -> Text:
         digits = len(str(len(self._state.candidates)))
         has_heldout = bool(self._state.spec.evaluation.heldout_seeds)
-        return Text.assemble(
-            cell(rank, digits, right=True),
-            cell(id, digits + 1),
-            cell(score, 10, right=True),
-            cell(heldout, 9, right=True) if has_heldout else "",
-            " ",
-            cell(by, 7),
-            name,
-        )
+        labels = (cell(rank, digits, right=True), cell(id, digits + 1))
+        heldout_cell = cell(heldout, 9, right=True) if has_heldout else ""
+        scores = (cell(score, 10, right=True), heldout_cell)
+        return Text.assemble(*labels, *scores, " ", cell(by, 7), name)

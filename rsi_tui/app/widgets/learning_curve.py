@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from rich.text import Text
 
@@ -13,12 +13,7 @@ from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering.plot import GREY, Point, Series, plot
 from rsi_tui.rendering.text import one_line
 
-_AXES: dict[str, Callable[[Spent], float]] = {
-    "proposals": lambda spent: spent.proposals,
-    "episodes": lambda spent: spent.episodes,
-    "minutes": lambda spent: spent.seconds / 60,
-    "dollars": lambda spent: spent.dollars,
-}
+_AXES = ("proposals", "episodes", "minutes", "dollars")
 _MAX_DOTS, _MAX_STEPS = 150, 60
 
 
@@ -48,24 +43,21 @@ class LearningCurve(PlotPane):
             return Text("The first score will appear here.", "dim")
         best = self._points(leaders)
         heldout = [
-            (self._x(state.candidates[id]), measured.score)
+            (self._x(state.candidates[id].spent), measured.score)
             for id, measured in state.leaders.heldout.items()
             if measured.score is not None and self.group in (None, state.candidates[id].order.group)
         ]
         selected = [state.candidates[self.selected]] if self.selected else []
         series = [
             Series(self._dots(scored, best), GREY, "·"),
-            Series(_staircase(best, _AXES[self.axis](state.spent)), colours.good),
+            Series(_staircase(best, self._x(state.spent)), colours.good),
             Series(heldout, colours.warn, "◆"),
             Series(self._points(selected), colours.accent, "◉"),
         ]
-        legend = Text.assemble(
-            ("── best  ", colours.good),
-            ("· each  ", GREY),
-            ("◆ held-out  " if heldout else "", colours.warn),
-            (f"by {self.axis}", colours.muted),
-            one_line(f" in {self.group}" if self.group else "", colours.muted),
-        )
+        legend = Text.assemble(("── best  ", colours.good), ("· each  ", GREY))
+        legend.append("◆ held-out  " if heldout else "", colours.warn)
+        legend.append(f"by {self.axis}", colours.muted)
+        legend.append(one_line(f" in {self.group}" if self.group else "", colours.muted))
         legend.align("center", width)
         return Text("\n", no_wrap=True).join([legend, plot(series, width, height - 1)])
 
@@ -88,10 +80,10 @@ class LearningCurve(PlotPane):
         return [(x, y) for x, y in dots if not reach or abs(last - y) <= reach]
 
     def _points(self, candidates: Iterable[Candidate]) -> list[Point]:
-        return [(self._x(each), each.score) for each in candidates if each.score is not None]
+        return [(self._x(each.spent), each.score) for each in candidates if each.score is not None]
 
-    def _x(self, candidate: Candidate) -> float:
-        return _AXES[self.axis](candidate.spent)
+    def _x(self, spent: Spent) -> float:
+        return spent.seconds / 60 if self.axis == "minutes" else float(getattr(spent, self.axis))
 
 
 def _thinned(leaders: Sequence[Candidate]) -> list[Candidate]:

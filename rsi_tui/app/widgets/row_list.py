@@ -1,6 +1,7 @@
 """Defines the scrolling list with a cursor on which the app's tables and trees are built."""
 
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from rich.style import Style
 from rich.text import Text
@@ -14,9 +15,11 @@ from textual.strip import Strip
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering.text import Palette
 
+Row = TypeVar("Row")
 
-class RowList(ScrollView, can_focus=True):
-    """Shows rows that a subclass draws on demand, so its cost does not grow with their number.
+
+class RowList(ScrollView, Generic[Row], can_focus=True):
+    """Shows `rows`, which a subclass draws on demand, so its cost does not grow with them.
 
     The cursor follows a row's key and not its index, so it stays on its row when others move.
     """
@@ -50,20 +53,19 @@ class RowList(ScrollView, can_focus=True):
     def __init__(self, title: str, id: str) -> None:
         super().__init__(id=id, classes="pane")
         self.border_title = title
+        self.rows: list[Row] = []
         self.cursor_key: str | None = None
         self._cursor = 0
         self._row_cache: dict[tuple[int, int, str], Strip] = {}
 
-    def count(self) -> int:
-        raise NotImplementedError
-
-    def key_at(self, index: int) -> str:
+    def key_of(self, row: Row) -> str:
         raise NotImplementedError
 
     def index_of(self, key: str) -> int | None:
-        raise NotImplementedError
+        last_first = reversed(range(len(self.rows)))
+        return next((n for n in last_first if self.key_of(self.rows[n]) == key), None)
 
-    def draw(self, index: int, width: int, colours: Palette) -> Text:
+    def draw(self, row: Row, width: int, colours: Palette) -> Text:
         raise NotImplementedError
 
     def heading(self, width: int) -> Text:
@@ -71,7 +73,7 @@ class RowList(ScrollView, can_focus=True):
 
     @property
     def current(self) -> str | None:
-        return self.key_at(self._cursor) if self.count() else None
+        return self.key_of(self.rows[self._cursor]) if self.rows else None
 
     @property
     def subject(self) -> str:
@@ -85,8 +87,8 @@ class RowList(ScrollView, can_focus=True):
         self._row_cache.clear()
         was_on_screen = 0 <= self._cursor - self.scroll_offset.y < self._page_size
         found = self.index_of(self.cursor_key) if self.cursor_key else None
-        self._cursor = max(0, min(self._cursor if found is None else found, self.count() - 1))
-        self.virtual_size = Size(1, self.count() + self.has_heading)
+        self._cursor = max(0, min(self._cursor if found is None else found, len(self.rows) - 1))
+        self.virtual_size = Size(1, len(self.rows) + self.has_heading)
         if was_on_screen:
             self._keep_cursor_in_view()
         self.refresh()
@@ -104,9 +106,9 @@ class RowList(ScrollView, can_focus=True):
         self.call_after_refresh(lambda: setattr(self.vertical_scrollbar, "position", self.scroll_y))
 
     def action_move(self, step: int) -> None:
-        if self.count():
-            self._cursor = max(0, min(self._cursor + step, self.count() - 1))
-            self.cursor_key = self.key_at(self._cursor)
+        if self.rows:
+            self._cursor = max(0, min(self._cursor + step, len(self.rows) - 1))
+            self.cursor_key = self.current
             self._keep_cursor_in_view()
             self.refresh()
             self.post_message(self.Highlighted(self.subject))
@@ -115,12 +117,12 @@ class RowList(ScrollView, can_focus=True):
         self.action_move(direction * self._page_size)
 
     def action_open(self) -> None:
-        if self.count():
+        if self.rows:
             self.post_message(self.Opened(self.subject))
 
     def on_click(self, click: events.Click) -> None:
         offset = click.get_content_offset(self)
-        rows_from_top = self.count() - self.scroll_offset.y
+        rows_from_top = len(self.rows) - self.scroll_offset.y
         if offset and 0 <= (row := offset.y - self.has_heading) < rows_from_top:
             self.action_move(self.scroll_offset.y + row - self._cursor)
             if click.chain == 2:
@@ -129,17 +131,17 @@ class RowList(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         width, style = self.scrollable_content_region.width, self.rich_style
         index = self.scroll_offset.y + y - self.has_heading
-        if not self.count():
+        if not self.rows:
             lines = Text(self.empty_message, "dim").wrap(self.app.console, max(width, 1))
             strip = self._strip(lines[y] if y < len(lines) else Text(), width)
         elif self.has_heading and y == 0:
             strip = self._strip(self.heading(width), width)
             style = self.get_component_rich_style("rows--heading")
-        elif index >= self.count():
+        elif index >= len(self.rows):
             strip = Strip.blank(width)
         else:
             if (cache_key := (index, width, self.app.theme)) not in self._row_cache:
-                line = self.draw(index, width, palette(self.app))
+                line = self.draw(self.rows[index], width, palette(self.app))
                 self._row_cache[cache_key] = self._strip(line, width)
             strip = self._row_cache[cache_key]
             if index == self._cursor:

@@ -20,8 +20,7 @@ _MAX_SPREADS = 2  # With more arms than this on a chart, only the selected one s
 
 
 class _Row(NamedTuple):
-    key: str
-    """An arm's name or a candidate's id, then `@` and a suffix that makes the key unique."""
+    key: str  # An arm's name or a candidate's id, then `@` and a suffix that makes the key unique.
     cells: tuple[str, ...]
 
 
@@ -34,33 +33,29 @@ def _colour(state: StudyState, arm: str) -> str:
     return SERIES_COLOURS[_arms(state).index(arm) % len(SERIES_COLOURS)]
 
 
-class _StudyRows(RowList):
+class _StudyRows(RowList[_Row]):
     empty_message = "The first measurements will appear here."
 
     def __init__(self, state: StudyState, title: str, id: str) -> None:
         super().__init__(title, id=id)
         self._state, self._filter = state, ""
-        self._rows: list[_Row] = []
 
     def build_rows(self) -> Iterator[_Row]:
         raise NotImplementedError
 
     def update(self) -> None:
-        self._rows = [r for r in self.build_rows() if self._filter in " ".join(r.cells).casefold()]
+        self.rows = [r for r in self.build_rows() if self._filter in " ".join(r.cells).casefold()]
         self.rows_changed()
 
     def set_filter(self, words: str) -> None:
         self._filter = words.strip().casefold()
         self.update()
 
-    def count(self) -> int:
-        return len(self._rows)
-
-    def key_at(self, index: int) -> str:
-        return self._rows[index].key
+    def key_of(self, row: _Row) -> str:
+        return row.key
 
     def index_of(self, key: str) -> int | None:
-        names = ((row.key, row.key.partition("@")[0]) for row in self._rows)
+        names = ((row.key, row.key.partition("@")[0]) for row in self.rows)
         return next((index for index, pair in enumerate(names) if key in pair), None)
 
 
@@ -84,20 +79,16 @@ class ArmTable(_StudyRows):
     def heading(self, width: int) -> Text:
         return self._format(("arm", "metric", "mean", "95%", "published"), width, "")
 
-    def draw(self, index: int, width: int, colours: Palette) -> Text:
-        cells = self._rows[index].cells
-        return self._format(cells, width, _colour(self._state, cells[0]))
+    def draw(self, row: _Row, width: int, colours: Palette) -> Text:
+        return self._format(row.cells, width, _colour(self._state, row.cells[0]))
 
     def _format(self, cells: tuple[str, ...], width: int, colour: str) -> Text:
         arm, metric, mean, spread, reference = cells
         names = min(max(map(len, _arms(self._state))), (width - 32) // 2)
-        return Text.assemble(
-            cell(arm, max(names, 3), colour),
-            cell(metric, max(min(width - 32 - names, 26), 1)),
-            cell(mean, 9, "bold", right=True),
-            cell(spread, 9, "dim", right=True),
-            cell(reference, 9, right=True),
-        )
+        metric_width = max(min(width - 32 - names, 26), 1)
+        labels = (cell(arm, max(names, 3), colour), cell(metric, metric_width))
+        estimate = (cell(mean, 9, "bold", right=True), cell(spread, 9, "dim", right=True))
+        return Text.assemble(*labels, *estimate, cell(reference, 9, right=True))
 
 
 class SeedTree(_StudyRows):
@@ -124,8 +115,8 @@ class SeedTree(_StudyRows):
                     subject = f"c{n}" if state.best else arm  # Each trained agent is a candidate.
                     yield _Row(f"{subject}@{seed}", (prefix, f"seed {seed}", text.score(value)))
 
-    def draw(self, index: int, width: int, colours: Palette) -> Text:
-        match self._rows[index].cells:
+    def draw(self, row: _Row, width: int, colours: Palette) -> Text:
+        match row.cells:
             case (name,):
                 return one_line(name, "bold")
             case (arm, words):
@@ -133,14 +124,11 @@ class SeedTree(_StudyRows):
             case (prefix, seed, value):
                 columns = (cell(seed, 9), cell(value, 10, right=True))
                 return Text.assemble((f"{prefix} ", colours.muted), *columns)
-        edit = self._state.candidates[self._rows[index].key]
+        edit = self._state.candidates[row.key]
         prefix = "○ " if not edit.order.parents else "● " if edit.result else "├─ "
         speedup = f"{edit.score:.3g}×" if edit.score else score_or_status(edit, colours)
-        return Text.assemble(
-            cell(prefix + edit.order.operator, 20 if width < 80 else 30, colours.accent),
-            cell(speedup, 9, right=True),
-            caption(edit, colours),
-        )
+        label = cell(prefix + edit.order.operator, 20 if width < 80 else 30, colours.accent)
+        return Text.assemble(label, cell(speedup, 9, right=True), caption(edit, colours))
 
 
 class StudyCharts(PlotPane):
@@ -171,9 +159,7 @@ class StudyCharts(PlotPane):
                 series.append(Series(quartiles, colour, "·"))
             series.append(Series([(p.x, p.mean) for p in points], colour))
         levels = ", ".join(f"{name} {value:.4g}" for name, value in references.items())
-        legend = Text.assemble(
-            one_line(f"{chart} by {all_points[0].axis}  ", "bold"),
-            ("· quartiles  " + (f"── {levels}" if levels else ""), palette(self.app).muted),
-        )
+        legend = one_line(f"{chart} by {all_points[0].axis}  ", "bold")
+        legend.append("· quartiles  " + (f"── {levels}" if levels else ""), palette(self.app).muted)
         legend.truncate(width, overflow="ellipsis")
         return Text("\n", no_wrap=True).join([legend, plot(series, width, height - 1)])

@@ -44,7 +44,7 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
         await shown(app, f"+++ {chosen}")
         await pilot.press("w", "escape", "slash", *"start", "enter")
         assert Path(f"{state.id}-{chosen}.py").read_text() == state.candidates[chosen].code
-        assert app.screen.query_one("#leaderboard").count() == 1
+        assert len(app.screen.query_one("#leaderboard").rows) == 1
         await pilot.press("question_mark")
         await shown(app, "Maximise this pane")
 

@@ -35,7 +35,7 @@ async def append(folder, *batch):
 
 def listed_ids(app):
     leaderboard = app.screen.query_one("#leaderboard")
-    return [leaderboard.key_at(index) for index in range(leaderboard.count())]
+    return [leaderboard.key_of(row) for row in leaderboard.rows]
 
 
 async def test_a_promoted_tie_leads_until_a_higher_score_comes():

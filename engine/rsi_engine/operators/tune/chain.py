@@ -33,8 +33,9 @@ class CMAConfig(NamedTuple):
     mirrored: bool = False
     centred: bool = True
     """Whether a change to a weight also moves the offset, to make up for the input's mean."""
-    remeasures: bool = False
-    """Whether the spreads of the policy's inputs are measured again as the policy changes."""
+    remeasures: bool = (
+        False  # Whether the inputs' spreads are measured again as the policy changes.
+    )
 
     def horizon_at(self, rounds: int) -> int | None:
         return self.horizon and self.horizon + rounds
@@ -65,8 +66,7 @@ class RestartState(Struct, frozen=True):
     polishes: bool = False
     explored: int = 0
     polished: int = 0
-    records: dict[int, float] = {}
-    """The best fitness that each of the exploring configurations has reached."""
+    records: dict[int, float] = {}  # The best fitness of each exploring configuration so far.
 
     def config(self, *, is_noisy: bool) -> CMAConfig:
         if is_noisy:
@@ -102,11 +102,9 @@ class TuningChain(Struct, frozen=True, kw_only=True):
     restart: RestartState = field(default=RestartState(), name="turn")
     best_at_start: float = field(name="bar")
     scales: bytes = b""
-    optimiser: bytes = b""
-    """The optimiser's saved state. It is empty until a round's samples have differed in score."""
+    optimiser: bytes = b""  # Its saved state: empty until a round's samples have differed in score.
     rounds: int = 0
-    record: float | None = None
-    """The fitness of the last proposal that was notably better than those before it."""
+    record: float | None = None  # The fitness of the last proposal that made a notable gain.
     stale_rounds: int = 0
 
     def after_score(self, fitness: float, start: float, *, is_noisy: bool) -> "TuningChain | None":

@@ -48,11 +48,9 @@ def find_terms(source: Source, constants: Sequence[Constant]) -> dict[int, Term]
             up = source.parent[node]
             weight: ast.expr = up if isinstance(up, ast.UnaryOp) else node
             term = weight
-            while (
-                isinstance(up := source.parent[term], ast.BinOp)
-                and up.left is term
-                and isinstance(up.op, ast.Mult)
-            ):
+            while isinstance(up := source.parent[term], ast.BinOp) and isinstance(up.op, ast.Mult):
+                if up.left is not term:
+                    break
                 term = up
             total: ast.AST = term
             while is_sum(source.parent[total]):
