@@ -10,6 +10,7 @@ import rsi_engine
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.controllers.base import Choice, Controller
 from rsi_engine.controllers.registry import CONTROLLERS
+from rsi_engine.operators.base import Operator, Proposal
 from rsi_engine.operators.registry import OPERATORS
 from rsi_engine.searches.base import ProposalRequest, Search
 from rsi_engine.searches.registry import SEARCHES
@@ -28,6 +29,39 @@ async def test_the_operator_in_the_contributing_page_works(hill, monkeypatch):
     monkeypatch.setitem(OPERATORS, "double", "double:Double")
     state = await inprocess.run(hill, operators="double", proposals=3, concurrency=1)
     assert state.best.order.operator == "double" and "2.0" in state.best.code
+
+
+class Careless(Operator):
+    parent_count = 2
+    states = ()
+
+    async def propose(self, context):
+        first, second = context.parents
+        return Proposal(f"{first.code}X = {context.candidate.number}\n", second.id, "", {1: (2,)})
+
+    def tell(self, event, state):
+        if getattr(event, "operator_state", None):
+            Careless.states += (event.operator_state,)
+
+
+async def test_an_operator_gets_its_parents_and_plain_state_and_cannot_leave_the_block(
+    hill, monkeypatch
+):
+    code = (hill / "program.py").read_text()
+    write(hill, program_py=f"# EVOLVE-BLOCK-START\n{code}# EVOLVE-BLOCK-END\n")
+    monkeypatch.setitem(OPERATORS, "careless", "added:Careless")
+    monkeypatch.setitem(sys.modules, "added", sys.modules[__name__])
+    state = await inprocess.run(
+        hill, operators="careless", population=3, proposals=6, concurrency=1
+    )
+    assert [each.order.operator for each in state.candidates.values()][3:5] == [
+        "mutate",
+        "careless",
+    ]
+    assert Careless.states == ({"1": [2]},) * 3
+    assert ["outside the EVOLVE-BLOCK" in each.error for each in state.candidates.failed] == [
+        True
+    ] * 3
 
 
 class NoSettings(Struct):

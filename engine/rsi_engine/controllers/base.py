@@ -42,7 +42,7 @@ class Controller(ABC):
         """Picks a key of `shares`, which holds the weight that the user or the search gave it."""
 
     def tell(self, event: Event, state: SearchState) -> None:  # noqa: B027
-        """Receives every event of the run, both as it happens and again on a resume."""
+        """Receives the run's events, live and again on a resume, but no held-out score."""
 
 
 def choose_highest(values: dict[str, float], rng: random.Random) -> Choice:

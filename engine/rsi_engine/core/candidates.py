@@ -43,7 +43,7 @@ class Candidate:
     """The candidate's measurement on fresh seeds, if it has had one."""
     confirmed_fitness: float = -math.inf
     spent: Spent = field(default_factory=Spent)
-    """The run's calls and dollars when the code was bought, and the rest when it was scored."""
+    """The whole run's totals when this was scored; its calls and dollars are from its reply."""
     request: commands.Request | None = None
     was_best: bool = False
     error: str | None = None
@@ -78,7 +78,7 @@ def ranked(candidates: Iterable[Candidate]) -> list[Candidate]:
     return sorted(candidates, key=rank_key)
 
 
-class Population(dict[str, Candidate]):
+class CandidateIndex(dict[str, Candidate]):
     """Maps each candidate's id to the candidate, and indexes them by status and by group."""
 
     def __init__(self, sign: int) -> None:

@@ -3,7 +3,7 @@
 from collections import deque
 
 from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate, Population, ranked
+from rsi_engine.core.candidates import Candidate, CandidateIndex, ranked
 
 _MAX_TIES = 50
 
@@ -15,7 +15,7 @@ class Leaders:
     which it logs as a `Promoted` event.
     """
 
-    def __init__(self, candidates: Population) -> None:
+    def __init__(self, candidates: CandidateIndex) -> None:
         self._candidates = candidates
         self.history: list[Candidate] = []
         """Every candidate that has been the best, in order. The last is the best now."""

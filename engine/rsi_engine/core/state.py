@@ -4,7 +4,7 @@ import random
 from abc import ABC, abstractmethod
 
 from rsi_engine.core import commands, events
-from rsi_engine.core.candidates import Candidate, Population, Spent
+from rsi_engine.core.candidates import Candidate, CandidateIndex, Spent
 from rsi_engine.core.leaders import Leaders
 from rsi_engine.core.status import Clock, EngineStatus
 from rsi_engine.core.usage import UsageTotals
@@ -22,7 +22,7 @@ class RunState(ABC):
         self.created, self.seq, self.budget = started.time, started.seq, started.spec.budget
         self.clock = Clock(started.time)
         self.engine = EngineStatus()
-        self.candidates = Population(self.task.sign)
+        self.candidates = CandidateIndex(self.task.sign)
         self.usage = UsageTotals(self.candidates)
         self.leaders = Leaders(self.candidates)
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from rsi_engine.core import events
-from rsi_engine.core.candidates import START, Candidate, Population
+from rsi_engine.core.candidates import START, Candidate, CandidateIndex
 
 
 @dataclass(slots=True)
@@ -36,7 +36,7 @@ class Usage:
 class UsageTotals:
     """Charges each event to the run, and to the operator and the model that caused it."""
 
-    def __init__(self, candidates: Population) -> None:
+    def __init__(self, candidates: CandidateIndex) -> None:
         self._candidates = candidates
         self.total = Usage()
         self.by_operator = defaultdict[str, Usage](Usage)

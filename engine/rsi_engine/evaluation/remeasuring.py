@@ -13,7 +13,7 @@ from rsi_engine.storage.writer import InMemoryEventLog
 
 _MAX_FRESH_SEEDS = 100
 _MAX_SHARE_OF_STEPS = 0.05
-"""Each kind of measuring may use this share of the search's steps, but the last is never denied."""
+"""Each kind of measuring may use this share of the steps. The final held-out one always runs."""
 
 
 class Measurement(NamedTuple):

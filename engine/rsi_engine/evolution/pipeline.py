@@ -26,7 +26,7 @@ from rsi_sandbox.protocol import Environment, Outcome
 class CandidatePipeline:
     """Has an operator write a candidate's code, scores it, and has it repaired if it fails."""
 
-    writer: InMemoryEventLog[SearchState]
+    writer: InMemoryEventLog[SearchState]  # A real run's is an `EventWriter`, which saves too.
     operators: Mapping[str, Operator]
     evaluator: Evaluator
     llm: LLMDispatcher | None
@@ -37,7 +37,7 @@ class CandidatePipeline:
 
     async def run(self, candidate: Candidate) -> None:
         while candidate.status == "pending":
-            if candidate.problem:
+            if candidate.problem:  # Its latest code, or the reply meant to hold it, was rejected.
                 event = await self._repair(candidate, candidate.problem)
             elif candidate.code is None:
                 event = await self._propose(candidate)
@@ -71,8 +71,11 @@ class CandidatePipeline:
         event: events.Event
         try:
             proposal = await self.operators[candidate.order.operator].propose(context)
-            kind = events.Repaired if problem and problem.kind != "similar" else events.Written
-            event = kind(candidate=id, **proposal._asdict())
+            # The operator's state goes through JSON now, so that a resume gives it the same.
+            stored = msgspec.json.decode(msgspec.json.encode(proposal.operator_state))
+            is_repair = problem and problem.kind != "similar"  # A retry for novelty is none.
+            kind = events.Repaired if is_repair else events.Written
+            event = kind(candidate=id, **proposal._replace(operator_state=stored)._asdict())
         except InvalidProgram as error:
             event = _rejected(id, error)
         except (NoProposal, OutOfBudget, CallRefused) as error:
@@ -81,7 +84,7 @@ class CandidatePipeline:
             if isinstance(error, CallRefused):
                 return events.Failed(candidate=id, error=str(error))
             event = events.Skipped(candidate=id, reason=str(error))
-        finally:
+        finally:  # `context.evaluate` counted these there. From now on the event holds them.
             self.evaluator.unlogged_episodes -= context.episodes
         return msgspec.structs.replace(event, episodes=context.episodes, steps=context.steps)
 
@@ -105,7 +108,7 @@ class CandidatePipeline:
         operator = self.operators.get(candidate.order.operator)
         self._being_scored[fingerprint] = candidate.id
         try:
-            if operator and operator.is_raced:
+            if operator and operator.stops_if_behind_parent:
                 parent = self._state.candidates.first_parent(candidate)
                 outcome = await self.evaluator.race(code, parent)
             else:
@@ -120,6 +123,12 @@ class CandidatePipeline:
         candidates, limit = self._state.candidates, self._state.task.max_length
         if limit and len(code) > limit and candidate.id != START:
             raise InvalidProgram("invalid", f"the program is over {limit:,} characters long")
+        parent, operator = candidates.first_parent(candidate), candidate.order.operator
+        is_free = (
+            operator in self.operators and not candidate.order.model
+        )  # Else `read_reply` checks.
+        if is_free and parsing.frozen_parts(code) != parsing.frozen_parts(str(parent.code)):
+            raise InvalidProgram("invalid", "it changes text outside the EVOLVE-BLOCK markers")
         fingerprint, max_similarity = self._task.fingerprint(code), candidate.order.max_similarity
         if max_similarity is not None:
             for id in candidate.order.unlike:
@@ -144,7 +153,7 @@ def _event_for(outcome: Outcome, id: str, fingerprint: str, seed_count: int) -> 
             output=outcome.output,
             fingerprint=fingerprint,
         )
-    if len(outcome.scores) < seed_count:
+    if len(outcome.scores) < seed_count:  # It lost its race against its parent.
         reason = f"no better than its parent on the first {len(outcome.scores)} seeds"
         return events.Skipped(candidate=id, reason=reason, fingerprint=fingerprint)
     return events.Scored(

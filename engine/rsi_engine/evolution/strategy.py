@@ -16,7 +16,7 @@ from rsi_engine.operators.registry import OPERATORS
 from rsi_engine.searches.base import Done, ProposalRequest, Wait
 from rsi_engine.searches.registry import SEARCHES
 
-Step = events.Asked | events.Decided | events.Consulted | Wait | Done
+Action = events.Asked | events.Decided | events.Consulted | Wait | Done
 
 
 class Strategy:
@@ -36,12 +36,12 @@ class Strategy:
             for operator in self.operators.values():
                 operator.tell(event, state)
 
-    def next_move(self, state: SearchState) -> Step:
+    def next_move(self, state: SearchState) -> Action:
         """Returns the next event to log, or says to wait or to end. It changes nothing."""
         move = self.search.ask(state, state.rng("ask", state.moves))
-        return self._order(move, state) if isinstance(move, ProposalRequest) else move
+        return self._ask_an_operator(move, state) if isinstance(move, ProposalRequest) else move
 
-    def _order(self, request: ProposalRequest, state: SearchState) -> events.Asked | Wait:
+    def _ask_an_operator(self, request: ProposalRequest, state: SearchState) -> events.Asked | Wait:
         command = next(iter(state.requests), None)
         if command:
             parents = (command.parent, *(id for id in request.parents if id != command.parent))

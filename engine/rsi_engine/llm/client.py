@@ -18,7 +18,7 @@ from httpx_sse import EventSource
 from rsi_engine.llm.errors import Unavailable, Unreachable, classify, find_error
 from rsi_engine.llm.formats import FORMATS
 from rsi_engine.llm.messages import CallRefused, Reply, Request
-from rsi_engine.llm.providers import Price, Route
+from rsi_engine.llm.providers import ModelEndpoint, Price
 from rsi_engine.util.errors import RunError
 
 MAX_RESPONSE_BYTES = 64 << 20
@@ -33,7 +33,7 @@ _ssl_context = functools.cache(httpx.create_ssl_context)
 class HttpModel:
     """Calls one model. It never retries, and turns each failure into one of our exceptions."""
 
-    def __init__(self, route: Route, timeout: float) -> None:
+    def __init__(self, route: ModelEndpoint, timeout: float) -> None:
         self.route = route
         self.last_chunk_time = 0.0  # By the monotonic clock.
         self._timeout = timeout

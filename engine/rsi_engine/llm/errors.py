@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rsi_engine.llm.messages import CallRefused
-from rsi_engine.llm.providers import Route
+from rsi_engine.llm.providers import ModelEndpoint
 from rsi_engine.util.errors import RunError
 
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|credit balance|billing_(error|hard)", re.I)
@@ -58,7 +58,9 @@ def find_error(body: Any) -> Any:
     return body.get("error") or None
 
 
-def classify(route: Route, status: int, error: Any, headers: Mapping[str, str]) -> Exception:
+def classify(
+    route: ModelEndpoint, status: int, error: Any, headers: Mapping[str, str]
+) -> Exception:
     """Returns `Unavailable` to retry, `CallRefused` to skip this prompt, or `RunError` to stop."""
     fields = error if isinstance(error, dict) else {"message": error}
     message = " ".join(route.redact(str(fields.get("message") or "")).split())[:300].rstrip(".")

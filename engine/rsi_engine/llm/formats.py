@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from rsi_engine.llm.messages import Reply, Request
-from rsi_engine.llm.providers import Route
+from rsi_engine.llm.providers import ModelEndpoint
 
 Json = dict[str, Any]
 
@@ -21,7 +21,7 @@ class OpenAIFormat:
     def headers(self, key: str) -> dict[str, str]:
         return {"Authorization": f"Bearer {key}"} if key else {}
 
-    def body(self, route: Route, request: Request) -> Json:
+    def body(self, route: ModelEndpoint, request: Request) -> Json:
         system = {"role": "system", "content": request.system}
         messages = [system, {"role": "user", "content": request.prompt}]
         limit = {route.provider.max_tokens_field: request.max_tokens}
@@ -51,7 +51,7 @@ class AnthropicFormat:
     def headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
 
-    def body(self, route: Route, request: Request) -> Json:
+    def body(self, route: ModelEndpoint, request: Request) -> Json:
         messages = [{"role": "user", "content": request.prompt}]
         return {"system": request.system, "messages": messages, "max_tokens": request.max_tokens}
 

@@ -37,7 +37,7 @@ PROVIDERS = {
 
 
 @dataclass(frozen=True)
-class Route:
+class ModelEndpoint:
     """Says how to call one model. The user typed `name`, and the server knows it as `model`."""
 
     name: str
@@ -51,17 +51,17 @@ class Route:
         return text.replace(self.key, "[key]") if len(self.key) > 5 else text
 
 
-def routes_for(models: Models) -> dict[str, Route]:
+def routes_for(models: Models) -> dict[str, ModelEndpoint]:
     """Returns the route for each model name. A single `--price` applies to all of them."""
     prices = models.prices * len(models.names) if len(models.prices) == 1 else models.prices
     price_of = dict(zip(models.names, prices, strict=False))
     return {name: _route(name, models, price_of.get(name)) for name in models.names}
 
 
-def _route(name: str, models: Models, price: Price | None) -> Route:
+def _route(name: str, models: Models, price: Price | None) -> ModelEndpoint:
     if models.base_url:
         provider = Provider(models.base_url, _CUSTOM_KEY_VARIABLE, models.api, may_report_cost=True)
-        return Route(name, name, provider, price, _read_key(_CUSTOM_KEY_VARIABLE))
+        return ModelEndpoint(name, name, provider, price, _read_key(_CUSTOM_KEY_VARIABLE))
     prefix, _, model = name.partition("/")
     if prefix not in PROVIDERS or not model:
         advice = suggest(prefix, PROVIDERS) if model else "Write it as openai/NAME, for example."
@@ -71,7 +71,7 @@ def _route(name: str, models: Models, price: Price | None) -> Route:
     key = _read_key(provider.key_variable)
     if provider.key_variable and not key:
         raise UsageError(f"--model {name} needs a key. Set {provider.key_variable}.")
-    return Route(name, model, provider, price or provider.price, key)
+    return ModelEndpoint(name, model, provider, price or provider.price, key)
 
 
 def _read_key(variable: str) -> str:

@@ -31,9 +31,9 @@ class Proposal(NamedTuple):
     code: str
     name: str
     description: str = ""
-    operator_state: dict[str, Any] | None = None
-    """Is stored with the program, and comes back to `Operator.tell` in a `Written` event."""
-    unpruned: str = ""
+    operator_state: Any = None
+    """A dict or struct to store. It comes back as plain JSON, in the `Written` event for `tell`."""
+    unpruned: str = ""  # A fuller version of the code, for later proposals to start from.
 
 
 @dataclass
@@ -91,14 +91,15 @@ class Operator(ABC):
     instance of each, which may keep state if it builds that state in `tell` alone.
     """
 
-    parent_count = 1
+    parent_count = 1  # The most parents that it takes. If this is over 1, it gets at least 2.
+    fallback = "mutate"  # Runs in its place if it takes several parents and there is only one.
     uses_model = False
-    is_raced = False
+    stops_if_behind_parent = False
     """Whether scoring may stop early for a program that falls behind its parent on a few seeds."""
 
     @abstractmethod
     async def propose(self, context: OperatorContext) -> Proposal:
-        """Returns a new program, or raises `NoProposal`."""
+        """Returns a new program, changed only inside its evolve blocks, or raises `NoProposal`."""
 
     def tries_again(self, candidate: Candidate, state: SearchState) -> bool:
         """Says whether `propose` should be called again for a candidate that was rejected."""
@@ -106,7 +107,7 @@ class Operator(ABC):
 
     def substitute(self, request: ProposalRequest, state: SearchState) -> str | None:
         """Names the operator that should run instead, if this one does not suit the request."""
-        return None
+        return self.fallback if self.parent_count > 1 and len(request.parents) < 2 else None
 
     def is_busy(self, request: ProposalRequest, state: SearchState) -> bool:
         """Says whether the request must wait for an earlier proposal of this operator's."""
@@ -115,8 +116,8 @@ class Operator(ABC):
     def adjust(
         self, order: events.Asked, request: ProposalRequest, state: SearchState
     ) -> events.Asked:
-        """Returns the `Asked` event to log. An operator may change its parents or its chain."""
+        """Returns the `Asked` event to log, in which an operator may swap the parents."""
         return order
 
     def tell(self, event: events.Event, state: SearchState) -> None:  # noqa: B027
-        """Receives every event of the run, both as it happens and again on a resume."""
+        """Receives all operators' events, live and again on a resume, but no held-out score."""

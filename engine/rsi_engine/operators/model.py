@@ -62,6 +62,4 @@ class Remix(ModelOperator):
     """Asks for one program that combines the strengths of two or three parents."""
 
     parent_count = 3
-
-    def substitute(self, request: ProposalRequest, state: SearchState) -> str | None:
-        return "edit" if len(request.parents) < 2 else None
+    fallback = "edit"

@@ -20,7 +20,7 @@ _SWAPS |= {"and": "or", "or": "and"}
 class Mutate(Operator):
     """Adds, drops or swaps a term, a branch, an operator or a variable, or changes constants."""
 
-    is_raced = True
+    stops_if_behind_parent = True
 
     async def propose(self, context: OperatorContext) -> Proposal:
         source, rng = source_of(str(context.parents[0].code)), context.rng

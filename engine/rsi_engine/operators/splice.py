@@ -4,10 +4,8 @@ import ast
 import builtins
 from collections import Counter
 
-from rsi_engine.core.search_state import SearchState
 from rsi_engine.operators.base import NoProposal, Operator, OperatorContext, Proposal
 from rsi_engine.programs.source import Source, source_of
-from rsi_engine.searches.base import ProposalRequest
 
 _Place = tuple[str, str, int]
 """Identifies a part by its scope, its role (a variable, `return` or `if`) and its position."""
@@ -17,10 +15,7 @@ class Splice(Operator):
     """Replaces some expressions of the first parent with their counterparts in the second."""
 
     parent_count = 2
-    is_raced = True
-
-    def substitute(self, request: ProposalRequest, state: SearchState) -> str | None:
-        return "mutate" if len(request.parents) < 2 else None
+    stops_if_behind_parent = True
 
     async def propose(self, context: OperatorContext) -> Proposal:
         ours, theirs = (source_of(str(parent.code)) for parent in context.parents)

@@ -1,4 +1,4 @@
-"""Runs a training job. The engine starts it as `python -m rsi_engine.rl JOB`."""
+"""Runs `rsi-tui train` in a child process. Its one argument is a `StudyJob`, as JSON."""
 
 from rsi_engine.rl import session, train
 

@@ -49,6 +49,7 @@ class _TrainingStage(Stage):
         count = max(1, min(_MAX_POINTS, settings.steps // _MIN_STEPS_PER_POINT))
         self._point_steps = np.array([settings.steps * n // count for n in range(1, count + 1)])
         evaluations = max(1, min(_MAX_EVALUATIONS, settings.steps // _MIN_STEPS_PER_EVALUATION))
+        # Greedy play is evaluated at every so many points, counted back from the last.
         self._is_evaluated = (count - 1 - np.arange(count)) % (count // evaluations) == 0
         self._curves = np.full((len(_CHARTS), count, len(seeds)), np.nan)
         self._reached = np.zeros(len(seeds), np.int64)  # How many points each learner has passed.
@@ -59,7 +60,7 @@ class _TrainingStage(Stage):
         return {**self._trainer.state_dict(), **best, **curves}
 
     def restore(self) -> None:
-        if isinstance(self._trainer, DQNTrainer):  # The others stop only between episodes.
+        if isinstance(self._trainer, DQNTrainer):  # Only it is checkpointed in mid-episode.
             self._trainer.episodes.restore()
 
     def run(self) -> Iterator[list[events.Event]]:
@@ -69,6 +70,7 @@ class _TrainingStage(Stage):
         yield [line for chart in _CHARTS for line in reference_lines(chart, known)]
         while (point := self._reached.min()) < len(self._point_steps):
             if isinstance(trainer, DQNTrainer):
+                # Each empty list of events is a chance to save a checkpoint.
                 yield from ([] for _ in trainer.train_until(int(self._point_steps[point])))
                 steps = np.full(len(trainer.seeds), trainer.steps)
                 self._record(steps, trainer.episodes.mean_returns())
@@ -84,7 +86,7 @@ class _TrainingStage(Stage):
         is_new = (self._reached <= points) & (points < reached)
         self._curves[0] = np.where(is_new, scores, self._curves[0])
         is_due = is_new & self._is_evaluated[:, None]
-        # Going by point keeps a learner's episodes independent of who is evaluated with it.
+        # The seeds of an evaluation depend on its point, so each point is evaluated separately.
         for point in np.flatnonzero(is_due.any(1)).tolist():
             learners = np.flatnonzero(is_due[point])
             self._curves[1, point, learners] = self._best.evaluate(learners, point)
@@ -120,6 +122,7 @@ class _TrainingStage(Stage):
                 ),
                 events.Measured(candidate=id, panel="heldout", score=unseen_mean, scores=unseen),
             ]
+        # "confirmed" is the return by which each learner's best weights were chosen.
         metrics = {"heldout": heldout_returns.mean(1), "confirmed": self._best.scores}
         if np.isfinite(last := self._curves[0, -1]).all():
             metrics["last training return"] = last

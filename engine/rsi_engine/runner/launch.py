@@ -17,9 +17,9 @@ import msgspec
 from rsi_engine.config.budget import shares_used
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands, events
-from rsi_engine.core.run_kinds import new_state
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
+from rsi_engine.core.state_factory import new_state
 from rsi_engine.core.summary import summarise
 from rsi_engine.llm.providers import check_dollars, unknown_price
 from rsi_engine.runner.planning import Plan
@@ -50,15 +50,15 @@ async def create_run(plan: Plan, out: Path | None = None) -> RunFolder:
             for name, content in files.items():
                 (place / name).parent.mkdir(parents=True, exist_ok=True)
                 (place / name).write_bytes(content)
-        if plan.controller:
-            folder.controller.write_bytes(plan.controller)
+        if plan.controller_weights:
+            folder.controller.write_bytes(plan.controller_weights)
     summary = msgspec.json.encode(summarise(new_state(started)))
     await create_database(folder.database, started, summary)
     return folder
 
 
 async def start(plan: Plan, out: Path | None, listener: Listener) -> RunFolder:
-    """Starts a run, and returns once it is set up. If that fails, no run is left behind."""
+    """Starts a run, and waits until it is set up. A run that is refused is deleted again."""
     existed = out is not None and out.exists()
     folder = await create_run(plan, out)
     run_index.remember(folder)
@@ -75,7 +75,7 @@ async def start(plan: Plan, out: Path | None, listener: Listener) -> RunFolder:
 
 
 async def resume(folder: RunFolder, more: Budget, listener: Listener) -> bool:
-    """Adds to the budget, and starts an engine unless one is live. Returns False if finished."""
+    """Adds budget, and starts an engine if none is live. Returns False if there is no work."""
     run_index.remember(folder)
     async with open_reader(folder) as reader:
         await reader.catch_up()
@@ -129,6 +129,7 @@ class EngineDied(RunError):
             last = folder.engine_log.read_text(errors="replace").strip().rpartition("\n")[2]
         except OSError:
             last = ""
+        # The line "engine PID started" is printed first, and names no cause.
         cause = f": {last[:300].rstrip('.')}" if last and not last.startswith("engine ") else ""
         super().__init__(f"The engine died{cause}. {_how_to_resume(folder)}")
 
@@ -169,7 +170,7 @@ async def _start_engine(folder: RunFolder, listener: Listener) -> None:
                     if state.engine.stopped.status != "failed":
                         return
                     raise state.engine.stopped.as_error()
-                if exited and not reader.is_live:  # If it is, another launcher's engine won.
+                if exited and not reader.is_live:  # If live, another engine took the lock first.
                     raise EngineDied(folder)
                 await asyncio.sleep(_POLL_SECONDS)
         except asyncio.CancelledError:

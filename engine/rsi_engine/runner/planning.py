@@ -42,8 +42,8 @@ class Plan:
     files: dict[str, bytes] = field(default_factory=dict)
     prompts: dict[str, bytes] = field(default_factory=dict)
     study: Study | None = None
-    controller: bytes = b""
-    """The controller's weights. The run keeps them, so that an upgrade does not change it."""
+    controller_weights: bytes = b""
+    """The run keeps these, so that an upgrade does not change its controller."""
 
 
 def make_plan(
@@ -95,8 +95,8 @@ def make_plan(
         search.check(settings, spec, names_free_operators=names_free)
     _check_task(task_of(task), spec, loaded.files)
     overrides = read_overrides(prompts) if prompts else {}
-    controller = pkgutil.resolve_name(CONTROLLERS[spec.controller]).weights_to_store(weights)
-    return Plan(spec, task, loaded.files, overrides, controller=controller)
+    stored = pkgutil.resolve_name(CONTROLLERS[spec.controller]).weights_to_store(weights)
+    return Plan(spec, task, loaded.files, overrides, controller_weights=stored)
 
 
 def _with_config(given: dict[str, Any]) -> tuple[dict[str, Any], Path | None]:

@@ -20,7 +20,7 @@ from rsi_engine.tasks.registry import task_of
 
 
 class SearchRun:
-    """Is the kind of run that `rsi-tui run` starts. `StudyRun` has the same two methods."""
+    """Runs a search in the engine's process. `process.py` uses this or a `StudyRun`."""
 
     def __init__(self, folder: RunFolder, started: events.Started) -> None:
         controller = pkgutil.resolve_name(CONTROLLERS[started.spec.controller]).for_run(folder)

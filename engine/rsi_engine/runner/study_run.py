@@ -26,7 +26,7 @@ _decode = msgspec.json.Decoder(list[events.Event]).decode
 
 
 class StudyRun:
-    """Is the kind of run that `train` and `lab` start. `SearchRun` has the same two methods."""
+    """Runs `train` or `lab` in a child process. `process.py` uses this or a `SearchRun`."""
 
     def tell(self, event: events.Event, state: RunState) -> None:
         """Does nothing: a study resumes from its checkpoint, not from its events."""
@@ -80,14 +80,14 @@ async def _log_events(
 ) -> events.Stopped | None:
     """Logs the child's events until it reports its ending. Returns None if it dies first."""
     while (line := await lines.readline()).endswith(b"\n"):
-        # An engine may have died after logging the agents and before the last checkpoint.
+        # A resumed child may report its trained programs again. Those already logged are skipped.
         known = set(writer.state.candidates)
         for event in _decode(line):
             if isinstance(event, events.Stopped):
                 return event
             if getattr(event, "candidate", None) not in known:
                 writer.log(event)
-            if isinstance(event, events.Checkpointed):
+            if isinstance(event, events.Checkpointed):  # Once it is logged, older files can go.
                 await writer.commit()
                 for path in writer.folder.checkpoints.glob("*"):
                     if int(path.name.partition(".")[0]) < int(event.file.partition(".")[0]):

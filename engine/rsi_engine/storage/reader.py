@@ -4,8 +4,8 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 
 from rsi_engine.core import events
-from rsi_engine.core.run_kinds import new_state
 from rsi_engine.core.state import RunState
+from rsi_engine.core.state_factory import new_state
 from rsi_engine.core.summary import live_status
 from rsi_engine.storage.database import Database, DatabaseError, open_database
 from rsi_engine.storage.migrations import implied_event

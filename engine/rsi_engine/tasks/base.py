@@ -30,7 +30,7 @@ class Task(ABC):
     folder whose `evaluate.py` calls the functions of a program.
     """
 
-    evaluator = "function"  # Names the evaluator that scores the task inside the sandbox.
+    scoring_kind = "function"  # Names its evaluator in the sandbox's `worker/task_kinds.py`.
     is_external = False
     """Whether it is another tool's task, whose scorer loads the program into its own process."""
     is_policy = False
@@ -77,7 +77,7 @@ class Task(ABC):
         if self.spec.holds_out_data:
             env_args["heldout_seeds"] = settings.heldout_seeds or ()
         return Scoring(
-            kind=self.evaluator,
+            kind=self.scoring_kind,
             env_id=self.spec.env_id,
             env_args=env_args,
             suffix=self.spec.suffix,

@@ -1,4 +1,4 @@
-"""Defines the kind of task that is an OpenEvolve folder, read as it is."""
+"""Defines the kind of task that is an OpenEvolve folder, which needs no changes."""
 
 import os
 from pathlib import Path
@@ -28,7 +28,7 @@ _MODEL_SETTINGS = {
 class OpenEvolveTask(Task):
     """Scores `initial_program.*` and its descendants with the folder's `evaluator.py`."""
 
-    evaluator = "openevolve"
+    scoring_kind = "openevolve"
     is_external = True
 
     @classmethod
@@ -44,7 +44,7 @@ class OpenEvolveTask(Task):
         defaults = FOLDER_DEFAULTS | {"timeout": 300} | theirs.options(_SETTINGS)
         if "concurrency" in defaults:
             defaults["concurrency"] = min(int(defaults["concurrency"]), os.cpu_count() or 1)
-        if config:
+        if config:  # Models cost money, so only a file given as `--config` may choose them.
             defaults |= _model_options(theirs)
         proposals = theirs.take("max_iterations", int)
         task = msgspec.structs.replace(
@@ -54,7 +54,7 @@ class OpenEvolveTask(Task):
             prefers_rewrites=not theirs.take("diff_based_evolution", bool, True),
             max_length=theirs.take("max_code_length", int),
             descriptors=theirs.take("database.feature_dimensions", tuple[str, ...], ()),
-            notes=tuple(theirs.notes()),
+            notes=tuple(theirs.notes()),  # Last, since it lists the settings not taken above.
         )
         return LoadedTask(task, read_files(folder), defaults, proposals)
 

@@ -20,7 +20,7 @@ _MAX_DOC_LENGTH = 6000
 class PolicyTask(Task):
     """Scores a policy by its mean return, with one episode for each seed."""
 
-    evaluator = "policy"
+    scoring_kind = "policy"
     is_policy = True
     recording_suffix = ".mp4"
 

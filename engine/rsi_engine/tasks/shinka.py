@@ -1,4 +1,4 @@
-"""Defines the kind of task that is a ShinkaEvolve folder, read as it is."""
+"""Defines the kind of task that is a ShinkaEvolve folder, which needs no changes."""
 
 import ast
 import contextlib
@@ -21,7 +21,7 @@ _PROVIDER_OF_PREFIX |= {"claude": "anthropic", "gemini-": "gemini"}
 class ShinkaTask(Task):
     """Scores `initial.*` and its descendants by running the folder's `evaluate.py`."""
 
-    evaluator = "shinka"
+    scoring_kind = "shinka"
     is_external = True
 
     @classmethod

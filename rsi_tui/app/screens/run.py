@@ -229,7 +229,7 @@ class RunScreen(CandidateScreen):
         self.toggle_class("-zoomed")
 
     def action_axis(self) -> None:
-        self._panes.curve.next_axis()
+        self._panes.curve.next_view()
 
     def action_group(self) -> None:
         self.query_one(LearningCurve).next_group()

@@ -26,7 +26,7 @@ class LearningCurve(PlotPane):
         self.axis = "proposals"
         self.group: str | None = None
 
-    def next_axis(self) -> None:
+    def next_view(self) -> None:
         names = [name for name in _AXES if name != "dollars" or self._state.usage.total.dollars]
         self.axis = names[(names.index(self.axis) + 1) % len(names)]
         self.redraw()

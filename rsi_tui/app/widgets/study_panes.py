@@ -1,4 +1,4 @@
-"""Shows a training run or a lab in three panes. An arm is one method that it measures."""
+"""Shows a study (a training run or an experiment) in three panes. An arm is one of its methods."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -16,7 +16,8 @@ from rsi_tui.rendering.plot import GREY, SERIES_COLOURS, Series, plot
 from rsi_tui.rendering.study_results import interval, published
 from rsi_tui.rendering.text import Palette, cell, one_line
 
-_MAX_SPREADS = 2  # With more arms than this on a chart, only the selected one shows its quartiles.
+_MAX_ARMS_WITH_QUARTILES = 2  # On a chart with more, only the selected arm shows them.
+_NUMBER_COLUMNS = 32  # The width taken by the mean, its interval and the published value.
 
 
 class _Row(NamedTuple):
@@ -83,16 +84,16 @@ class ArmTable(_StudyRows):
         return self._format(row.cells, width, _colour(self._state, row.cells[0]))
 
     def _format(self, cells: tuple[str, ...], width: int, colour: str) -> Text:
-        arm, metric, mean, spread, reference = cells
-        names = min(max(map(len, _arms(self._state))), (width - 32) // 2)
-        metric_width = max(min(width - 32 - names, 26), 1)
-        labels = (cell(arm, max(names, 3), colour), cell(metric, metric_width))
-        estimate = (cell(mean, 9, "bold", right=True), cell(spread, 9, "dim", right=True))
-        return Text.assemble(*labels, *estimate, cell(reference, 9, right=True))
+        arm, metric, mean, margin, from_paper = cells
+        arm_width = min(max(map(len, _arms(self._state))), (width - _NUMBER_COLUMNS) // 2)
+        metric_width = max(min(width - _NUMBER_COLUMNS - arm_width, 26), 1)
+        labels = (cell(arm, max(arm_width, 3), colour), cell(metric, metric_width))
+        estimate = (cell(mean, 9, "bold", right=True), cell(margin, 9, "dim", right=True))
+        return Text.assemble(*labels, *estimate, cell(from_paper, 9, right=True))
 
 
 class SeedTree(_StudyRows):
-    """Lists the programs that illustrate a lab, and then each arm with its value on each seed."""
+    """Lists a lab's example programs, if any, and then each arm with its value on each seed."""
 
     has_heading = False
 
@@ -124,7 +125,7 @@ class SeedTree(_StudyRows):
             case (prefix, seed, value):
                 columns = (cell(seed, 9), cell(value, 10, right=True))
                 return Text.assemble((f"{prefix} ", colours.muted), *columns)
-        edit = self._state.candidates[row.key]
+        edit = self._state.candidates[row.key]  # A row with no cells is one of CodeLab's edits.
         prefix = "○ " if not edit.order.parents else "● " if edit.result else "├─ "
         speedup = f"{edit.score:.3g}×" if edit.score else score_or_status(edit, colours)
         label = cell(prefix + edit.order.operator, 20 if width < 80 else 30, colours.accent)
@@ -138,7 +139,7 @@ class StudyCharts(PlotPane):
         super().__init__()
         self._state, self._chart_number = state, 0
 
-    def next_axis(self) -> None:
+    def next_view(self) -> None:
         self._chart_number += 1
         self.redraw()
 
@@ -154,7 +155,7 @@ class StudyCharts(PlotPane):
         highlighted = self.selected if self.selected in arms else next(iter(arms))
         for arm in sorted(arms, key=lambda arm: arm == self.selected):  # The last is drawn on top.
             points, colour = arms[arm], _colour(self._state, arm)
-            if len(arms) <= _MAX_SPREADS or arm == highlighted:
+            if len(arms) <= _MAX_ARMS_WITH_QUARTILES or arm == highlighted:
                 quartiles = [(p.x, y) for p in points for y in (p.low, p.high)]
                 series.append(Series(quartiles, colour, "·"))
             series.append(Series([(p.x, p.mean) for p in points], colour))

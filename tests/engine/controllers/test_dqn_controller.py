@@ -153,7 +153,8 @@ async def test_the_lab_trains_on_stored_runs_and_its_weights_drive_a_run(
     assert {"dqn", "mix", "uniform", "bandit", "tune", "mutate"} < set(arms)
     with Path("results/heldout_results.csv").open(encoding="utf-8-sig") as file:
         scores = {row["arm"]: float(row["best_score"]) for row in csv.DictReader(file)}
-    start, *_, mix = simulation.play(simulation.Simulation("spread", 0, "mix")).best
+    replayed = await asyncio.to_thread(simulation.play, simulation.Simulation("spread", 0, "mix"))
+    start, *_, mix = replayed.best
     [share] = (
         r["mean"] for r in report["results"] if (r["arm"], r["metric"]) == ("mix", "on spread")
     )

@@ -62,7 +62,7 @@ def test_init_makes_a_task_that_improves_with_no_model():
 
 
 async def test_our_format_reads_the_same_from_windows_and_has_its_data_and_helpers():
-    function.create(folder := Path("a task"))
+    function.create_example(folder := Path("a task"))
     clean, _ = await evaluate(folder)
     write(folder, helper_py="SPAN = int(open('span.txt').read())", span_txt="3")
     source = (
@@ -104,14 +104,14 @@ async def test_our_format_reads_the_same_from_windows_and_has_its_data_and_helpe
     ],
 )
 def test_a_slip_is_named_before_any_money_is_spent(server, changed, words):
-    function.create(Path("task"))
+    function.create_example(Path("task"))
     write("task", **changed)
     assert words in rsi("run", "task", *server.flags, *FLAGS, code=2).stderr
     assert not server.bodies
 
 
 def test_a_task_past_the_size_limit_is_refused_unread():
-    function.create(Path("task"))
+    function.create_example(Path("task"))
     with Path("task/huge.bin").open("wb") as huge:
         huge.truncate(files.MAX_TASK_BYTES + 1)
     with pytest.raises(UsageError, match="50 MB and 2,000 files"):

@@ -100,8 +100,7 @@ class Burst:
         count = len(chain.places)
         name = f"{'tuned' if config.explores else 'polished'} {count} constant{'s' * (count > 1)}"
         pruned = tidy(best_code, keep_zeros=False)
-        stored = msgspec.to_builtins(reached, str_keys=True)
-        return Proposal(pruned, name, "", stored, unpruned="" if pruned == best_code else best_code)
+        return Proposal(pruned, name, "", reached, "" if pruned == best_code else best_code)
 
     async def _scales(self) -> Scales:
         """Loads the chain's scales, or measures the policy's inputs to find the first ones."""
