@@ -8,4 +8,4 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 
 
 def report(what: str, result: str, target: str = "") -> None:
-    print(f"  {what:<46}{result}" + f"  (target: {target})" * bool(target), flush=True)
+    print(f"  {what:<45} {result}" + f"  (target: {target})" * bool(target), flush=True)

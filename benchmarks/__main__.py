@@ -6,7 +6,7 @@ import tempfile
 
 NAMES = ("evaluation", "startup", "long_run", "calls", "environments", "openevolve", "training")
 NAMES += ("app", "cluster")
-BY_NAME_ONLY = ("no_model",)
+BY_NAME_ONLY = ("no_model", "verdicts", "winner")
 
 if unknown := set(sys.argv[1:]) - {*NAMES, *BY_NAME_ONLY}:
     sys.exit(

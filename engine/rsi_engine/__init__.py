@@ -5,10 +5,21 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rsi_engine.api import Program, Run, evaluate, evolve, generate, open_run
+    from rsi_engine.core.confirmation import Verdict
     from rsi_engine.runner.scoring import Score
     from rsi_engine.util.errors import RunError
 
-__all__ = ["Program", "Run", "RunError", "Score", "evaluate", "evolve", "generate", "open_run"]
+__all__ = [
+    "Program",
+    "Run",
+    "RunError",
+    "Score",
+    "Verdict",
+    "evaluate",
+    "evolve",
+    "generate",
+    "open_run",
+]
 
 
 def __getattr__(name: str) -> object:

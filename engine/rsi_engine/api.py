@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from rsi_engine.core.candidates import Candidate
+from rsi_engine.core.confirmation import Verdict
 from rsi_engine.core.state import RunState
 from rsi_engine.runner import launch
 from rsi_engine.runner.planning import make_plan
@@ -42,7 +43,9 @@ class Run:
     id: str
     path: Path
     status: str
-    best: Program | None
+    verdict: Verdict | None = None  # It is None until the winner has been tested.
+    best: Program | None  # The winner or, until one is picked, the leader.
+    leader: Program | None = None  # The program with the top search score.
     programs: tuple[Program, ...] = field(repr=False)
     proposals: int
     episodes: int
@@ -71,6 +74,7 @@ async def generate(
     task: PathLike, *, model: str, idea: str | None = None, **options: Any
 ) -> Program:
     """Has a model write one program, repaired and scored. The reply is kept, as a small run."""
+    options = {"confirm": 0} | options
     run = await evolve(task, search="sample", proposals=1, model=model, idea=idea, **options)
     if not run.proposals:
         raise RunError(f"{run.id} ended before the model was asked.")
@@ -94,6 +98,8 @@ async def open_run(run: PathLike) -> Run:
         id=state.id,
         path=reader.folder.path,
         status=reader.status,
+        verdict=state.verdict,
+        leader=_program(state, state.leader) if state.leader else None,
         best=_program(state, state.best) if state.best else None,
         programs=tuple(_program(state, candidate) for candidate in state.candidates.values()),
         proposals=state.proposals,

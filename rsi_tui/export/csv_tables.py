@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from rsi_engine.analysis.json_output import confirmed_score
 from rsi_engine.core import events
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import StudyResults, StudyState
@@ -34,10 +35,10 @@ def _candidates(state: RunState) -> Table:
     header = "id parents operator model group generation status score confirmed heldout"
     rows: list[Sequence[object]] = []
     for each in state.candidates.values():
-        order, measurements = each.order, (each.confirmation, state.leaders.heldout.get(each.id))
+        order, heldout = each.order, state.leaders.heldout.get(each.id)
         parents = " ".join(order.parents)
         origin = (parents, order.operator, order.model, order.group, order.generation)
-        scores = (each.score, *(measured and measured.score for measured in measurements))
+        scores = (each.score, confirmed_score(state, each), heldout and heldout.score)
         notes = (each.repairs, each.name, each.description, each.error)
         rows.append((each.id, *origin, each.status, *scores, *notes))
     return [*header.split(), "repairs", "name", "description", "error"], rows
@@ -50,7 +51,7 @@ def _scores(state: RunState) -> Table:
         ("heldout", settings.heldout_seeds, state.leaders.heldout.values()),
     )
     return ("id", "panel", "seed", "score"), [
-        (result.candidate, panel, seed, score)
+        (result.candidate, panel, state.task.name_of(seed), score)
         for panel, seeds, results in panels
         for result in results
         if result

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 
 from rsi_engine.analysis import figures
-from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.candidates import Candidate, score_key
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import LabState, StudyState
 from rsi_tui.rendering import overview, study_results, text
@@ -41,6 +41,7 @@ def render_report(state: RunState, status: str) -> str:
         state=state,
         status=status,
         view=view_of(state),
+        headline=view_of(state).headline(text.Palette(), is_live=status == "running").plain,
         progress=overview.progress(state, is_live=False)[1],
         images={n: _Base64(base64.b64encode(figures.svg(f)).decode()) for n, f in drawn.items()},
         leaders=state.leaders.ranking()[:_MAX_LEADERS],
@@ -54,4 +55,6 @@ def render_report(state: RunState, status: str) -> str:
 def _branches(parent: Candidate, ancestry: set[Candidate]) -> tuple[list[Candidate], int]:
     """Returns the best children that are not the winner's ancestors, and how many others remain."""
     others = [child for child in parent.children if child not in ancestry]
-    return heapq.nsmallest(_MAX_BRANCHES, others, key=rank_key), max(0, len(others) - _MAX_BRANCHES)
+    return heapq.nsmallest(_MAX_BRANCHES, others, key=score_key), max(
+        0, len(others) - _MAX_BRANCHES
+    )

@@ -41,11 +41,19 @@ def score_lines(candidate: Candidate, state: RunState, colours: Palette) -> Iter
             mean = f"{text.score(measured.score)} on {text.counted(len(measured.scores), 'seed')}"
             error = getattr(measured, "error", None)
             yield Text.assemble((f"{name:<10}", "bold"), one_line(error or mean))
+    if candidate.flaw:
+        yield Text.assemble((f"{'Repeats':<10}", "bold"), one_line(f"fails: {candidate.flaw}"))
+    elif candidate.repeats:
+        estimate = text.score(state.task.sign * candidate.estimate)
+        pooled = f"{estimate}, from {text.counted(candidate.repeats, 'repeat')} beside its rivals"
+        yield Text.assemble((f"{'Estimate':<10}", "bold"), pooled)
     yield Text()
     seeds, largest = state.spec.evaluation.seeds or (), max(map(abs, result.scores)) or 1.0
+    names, width = state.task.instances, max(map(len, state.task.instances), default=0)
     for seed, score in zip(seeds, result.scores[:_MAX_SEEDS], strict=False):
         bar = ("▆" * round(abs(score) / largest * _BAR_WIDTH), colours.accent)
-        yield Text.assemble((f"seed {seed:<5}", colours.muted), f"{text.score(score):>12} ", bar)
+        label = one_line(names[seed].ljust(width) if names else f"seed {seed:<5}", colours.muted)
+        yield Text.assemble(label, f"{text.score(score):>12} ", bar)
     yield Text()
     yield from (one_line(f"{name}: {text.score(v)}") for name, v in result.metrics.items())
     yield safe(result.feedback)

@@ -4,6 +4,7 @@ from rich.text import Text
 
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START
+from rsi_engine.core.confirmation import Verdict
 from rsi_engine.core.events import Event
 from rsi_engine.core.state import RunState
 from rsi_tui.rendering import text
@@ -59,15 +60,27 @@ def _line_parts(event: Event, state: RunState, colours: Palette) -> tuple[str, s
             return "✓", colours.muted, message.removesuffix(": ")
         case events.Promoted():
             return "★", colours.good, "promoted to best: it won a tie on fresh seeds or on size"
+        case events.Calibrated():
+            return "·", colours.muted, event.text
+        case events.Scheduled():
+            return "»", colours.accent, _describe_round(event)
+        case events.Confirming():
+            return "»", colours.accent, f"The search is over: {event.reason}."
+        case events.Picked():
+            return "★", colours.good, "is picked as the winner"
+        case events.Tested():
+            style = colours.good if event.improved else colours.warn
+            return "◆", style, Verdict.of(event, state.task.sign).text
         case events.Failed():
             return "✗", colours.bad, f"failed: {event.error}"
         case events.Skipped():
             return "–", colours.muted, f"skipped: {event.reason}"
         case events.Measured():
             panel = "held-out" if event.panel == "heldout" else "fresh"
+            unit = "instance" if state.task.instances else "seed"
             if event.error:
-                return "!", colours.warn, f"fails on {panel} seeds: {event.error}"
-            seeds = text.counted(len(event.scores), f"{panel} seed")
+                return "!", colours.warn, f"fails on {panel} {unit}s: {event.error}"
+            seeds = text.counted(len(event.scores), f"{panel} {unit}")
             return "◆", colours.accent, f"{text.score(event.score)} on {seeds}"
         case events.Recorded():
             message = f"recorded as {event.path}" if event.path else f"not recorded: {event.error}"
@@ -80,6 +93,15 @@ def _line_parts(event: Event, state: RunState, colours: Palette) -> tuple[str, s
             style = colours.bad if event.status == "failed" else colours.good
             return "■", style, f"{event.status.capitalize()}: {event.reason}"
     return None
+
+
+def _describe_round(event: events.Scheduled) -> str:
+    times = text.counted(len(event.seeds), "time")
+    if event.purpose == "test":
+        return f"Testing {', '.join(event.candidates[1:])} against the start, {times} each."
+    if event.purpose == "pick":
+        return f"Scoring {len(event.candidates)} finalists {times} each."
+    return f"Scoring {', '.join(event.candidates)} again, {times} each."
 
 
 def _origin(order: events.Asked) -> str:

@@ -1,7 +1,7 @@
 """Formats a run's progress and result, and the table of all runs, as text."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -52,7 +52,7 @@ def best_scores(state: RunState, colours: Palette) -> Text:
 
 def result(reader: RunReader) -> list[RenderableType]:
     """Returns what is printed when a run ends, or when the user stops watching it."""
-    return [*view_of(reader.state).results(), Text("\n").join(_summary_lines(reader))]
+    return [*view_of(reader.state).results(), _with_headline(reader, _summary_lines(reader))]
 
 
 def full_report(reader: RunReader) -> list[RenderableType]:
@@ -61,7 +61,7 @@ def full_report(reader: RunReader) -> list[RenderableType]:
     lines = [_labelled("Task", state.task.name), _labelled("Method", view.setting())]
     if state.engine.stopped and reader.status == "failed":
         lines.append(_labelled("Error", one_line(state.engine.stopped.reason, _COLOURS.bad, 1000)))
-    return [*view.details(), Text("\n").join([*lines, *_summary_lines(reader)])]
+    return [*view.details(), _with_headline(reader, [*lines, *_summary_lines(reader)])]
 
 
 def run_table(runs: Sequence[Listed]) -> Table:
@@ -80,6 +80,11 @@ def run_table(runs: Sequence[Listed]) -> Table:
     return rows
 
 
+def _with_headline(reader: RunReader, lines: Iterable[Text]) -> Text:
+    headline = view_of(reader.state).headline(_COLOURS, is_live=reader.is_live)
+    return Text("\n").join([headline, *lines] if headline else lines)
+
+
 def _summary_lines(reader: RunReader) -> Iterator[Text]:
     """Yields labelled lines. They are not a table, so that a long path is never folded."""
     state, status, folder, view = reader.state, reader.status, reader.folder, view_of(reader.state)
@@ -91,6 +96,9 @@ def _summary_lines(reader: RunReader) -> Iterator[Text]:
         origin = f"{best.id}, {best.order.operator}"
         yield _labelled("Best score", _score_with_metrics(best.result, origin))
         yield _labelled("Held-out", _heldout(state))
+    if (leader := state.leader) and leader is not best:
+        note = f"({leader.id} had the top search score, but not the best when scored again)"
+        yield _labelled("Leader", f"{text.score(leader.score)}  {note}")
     if cost := view.cost():
         yield _labelled("Cost", cost)
     if best:
@@ -108,7 +116,8 @@ def _heldout(state: RunState) -> str:
     if measured := state.best_heldout:
         if measured.error:
             return f"fails: {measured.error}"
-        seeds = "data" if state.task.holds_out_data else text.counted(len(measured.scores), "seed")
+        count = text.counted(len(measured.scores), "instance" if state.task.instances else "seed")
+        seeds = "data" if state.task.holds_out_data else count
         return _score_with_metrics(measured, f"on {seeds} that the search never saw")
     return "not measured yet" if state.spec.evaluation.heldout_seeds else "this task has none"
 

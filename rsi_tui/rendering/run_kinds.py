@@ -17,6 +17,7 @@ from rsi_tui.rendering.text import Palette, one_line, table
 
 _LEADERS_SHOWN = 5
 _POINTS_PER_PRINTED_LINE = 10
+_UNLISTED = (events.Started, events.Written, events.Referenced, events.Repeated)
 S = TypeVar("S", bound=RunState)
 
 
@@ -51,7 +52,9 @@ class RunView(ABC, Generic[S]):
         """Says whether the event gets a line in the app's activity stream."""
         if isinstance(event, events.Asked | events.Rejected):
             return bool(self.state.candidates[event.candidate].order.model)
-        return type(event) not in (events.Started, events.Written, events.Referenced)
+        if isinstance(event, events.Scheduled):
+            return event.purpose != "noise"
+        return type(event) not in _UNLISTED
 
     def cost(self) -> str:
         """Says what the run spent on models, or nothing if this kind of run never calls one."""
@@ -59,6 +62,10 @@ class RunView(ABC, Generic[S]):
 
     def controller_values(self, colours: Palette) -> Text:
         """Shows the value that a controller last gave each operator, and which one it chose."""
+        return Text()
+
+    def headline(self, colours: Palette, *, is_live: bool) -> Text:
+        """Says whether the run has shown a gain, once there is something to say."""
         return Text()
 
     def results(self) -> list[RenderableType]:
@@ -100,7 +107,9 @@ class SearchView(RunView[SearchState]):
             return candidate is self.state.best or bool(candidate.order.model)
         if isinstance(event, events.Decided):
             return event.kind != "eviction"
-        minor = events.Asked | events.Replied | events.Consulted | events.Stopped
+        if isinstance(event, events.Scheduled):
+            return event.purpose in ("pick", "test")
+        minor = events.Tested | events.Asked | events.Replied | events.Consulted | events.Stopped
         return self.is_in_activity(event) and not isinstance(event, minor)
 
     def cost(self) -> str:
@@ -109,6 +118,22 @@ class SearchView(RunView[SearchState]):
             return "$0.00, no model"
         tokens = f"{text.compact(total.tokens)} tokens"
         return f"{text.counted(total.calls, 'call')}, {tokens}, {text.dollars(total.known_dollars)}"
+
+    def headline(self, colours: Palette, *, is_live: bool) -> Text:
+        state = self.state
+        if verdict := state.verdict:
+            return Text(verdict.text, f"bold {colours.good if verdict.improved else colours.warn}")
+        if state.needs_test and not is_live:
+            return Text("Not confirmed: the best score may be luck.", f"bold {colours.warn}")
+        if is_live and (confirmation := state.confirmation):
+            stage = (
+                "Testing the winner against the start"
+                if state.leaders.winner
+                else "Picking the winner"
+            )
+            used = f"{confirmation.evaluations_used:,} of {confirmation.plan.evaluations:,}"
+            return Text(f"{stage}: {used} evaluations used.", colours.accent)
+        return Text()
 
     def controller_values(self, colours: Palette) -> Text:
         if (choice := self.state.last_choice) is None:

@@ -25,6 +25,7 @@ class Scoring(Struct, frozen=True, kw_only=True):
     env_id: str = ""
     env_args: dict[str, Any] = {}
     files: dict[str, bytes] = {}
+    instances: tuple[str, ...] = ()  # If there are any, the scorer gets `instances[seed]`.
     max_steps: int | None = None
     allow_non_finite: bool = False
     suffix: str = ".py"

@@ -15,6 +15,7 @@ from rsi_engine.storage.database import FORMAT_VERSION
 from support.cli import count, query, rsi, show, spawn, wait_for, write
 from support.inprocess import HILL, climber, write_hill
 from support.model_server import ModelServer, fenced
+from support.noisy import replies, write_noisy
 from support.stored import ARCHIVES
 
 ONE_JOB = "--concurrency 1 --generation-concurrency 1"
@@ -79,8 +80,23 @@ def own_prompts():
 
 
 def tie_won_by_the_shorter_program():
+    write_hill("noisy-hill", noisy=True)
     script = [fenced(HILL.format(", ".join(["3.0"] * 8)) + f"x = {'1' * n}") for n in (9, 3, 6)]
-    with_model("tie", script, "hill --seeds 0-99 --heldout-seeds 1000-1001 --proposals 4")
+    with_model("tie", script, "noisy-hill --seeds 0-99 --heldout-seeds 1000-1001 --proposals 4")
+
+
+def noisy_with_a_verdict():
+    write_noisy(folder="noisy-task")
+    with_model("noisy", replies([0.0, 3.0, 1.0, 0.5, 2.5]), "noisy-task --proposals 5")
+
+
+def fixed_instances():
+    sets = (
+        'instances = ["1", "2"]\nvalidation_instances = ["3", "4", "5"]\nheldout_instances = ["6"]'
+    )
+    scorer = "def evaluate(program, instance):\n    return program.VALUE * int(instance) ** 0.1\n"
+    write_noisy(folder="cases", toml=sets, scorer=scorer)
+    with_model("instances", replies([1.0, 3.0, 2.0]), "cases --proposals 3")
 
 
 def codelab():
@@ -91,6 +107,8 @@ OTHERS = {
     "model": killed_after_a_reply,
     "prompts": own_prompts,
     "tie": tie_won_by_the_shorter_program,
+    "noisy": noisy_with_a_verdict,
+    "instances": fixed_instances,
     "codelab": codelab,
 }
 

@@ -72,10 +72,12 @@ def keys(place, value):
 def json_fields():
     for name in ("model", "codelab", "shinka", "sample"):
         stored.unpack(name)
+    stored.unpack("noisy", "2")
     runs = ["runs/shinka", "runs/sample"]
     for words in (
         ["show", "runs/model"],
         ["show", "runs/codelab"],
+        ["show", "runs/noisy"],
         ["list"],
         ["compare", *runs],
         ["export", runs[0]],

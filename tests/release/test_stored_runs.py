@@ -15,7 +15,7 @@ from rsi_engine.storage import inbox
 from rsi_engine.storage.database import FORMAT_VERSION
 from rsi_engine.storage.reader import open_reader
 from rsi_engine.storage.run_index import list_runs
-from support import inprocess, stored
+from support import inprocess, noisy, stored
 from support.cli import query
 
 EVERY = [(path.parent.name, path.stem) for path in sorted(stored.ARCHIVES.glob("*/*.zip"))]
@@ -51,7 +51,8 @@ async def test_it_opens_whole_and_resumes(version, name, server):
 
     before = reader.state
     if before.spec.models.names:
-        server.script = inprocess.climber(seed=1)
+        is_hill = "weights" in before.candidates["c0"].code
+        server.script = inprocess.climber(seed=1) if is_hill else noisy.replies([4.0, 5.0])
         query(
             folder.path,
             f"UPDATE events SET data = json_set(data, '$.spec.models.base_url', '{server.url}') WHERE seq = 1",

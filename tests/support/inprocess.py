@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import random
 import re
+import time
 import types
 import zlib
 from pathlib import Path
@@ -19,7 +20,7 @@ HILL = "def weights():\n    return [{}]\n"
 SIZE = 8
 
 
-def write_hill(folder="hill"):
+def write_hill(folder="hill", *, noisy=False):
     """Writes a hill-climbing task: the score rises as eight weights near their hidden values."""
     return write(
         folder,
@@ -29,7 +30,8 @@ def write_hill(folder="hill"):
             def evaluate(program, seed):
                 weights = program.weights()
                 assert len(weights) == {SIZE}
-                return -sum(abs(weight - 3.0 - n) for n, weight in enumerate(weights)) + seed / 1e3
+                luck = {noisy} * (seed % 997) / 1e5
+                return luck - sum(abs(weight - 3.0 - n) for n, weight in enumerate(weights))
         """,
     )
 
@@ -60,9 +62,9 @@ def climber(seed=None):
 class FakeSandbox:
     environment = Environment()
 
-    def __init__(self, files, slots):
+    def __init__(self, files, slots, names):
         self.slots, self.report = slots, Report("local", "3", ("numpy",), {}, slots)
-        self.scorer = {}
+        self.scorer, self.names = {}, names
         exec(files["evaluate.py"], self.scorer)
 
     async def evaluate(self, programs, seeds, max_steps=None):
@@ -70,18 +72,22 @@ class FakeSandbox:
         return [self._score(code, seeds) for code in programs]
 
     def _score(self, code, seeds):
-        program = types.ModuleType("program")
+        program, scores, began = types.ModuleType("program"), [], time.perf_counter()
         try:
             exec(code, vars(program))
-            scores = tuple(float(self.scorer["evaluate"](program, seed)) for seed in seeds)
+            for seed in seeds:
+                case = self.names[seed] if self.names else seed
+                scores.append(float(self.scorer["evaluate"](program, case)))
         except Exception as error:
-            return Outcome(failure=Failure("error", repr(error)), episodes=1, steps=1)
-        return Outcome(scores=scores, episodes=len(seeds), steps=len(seeds))
+            failure = Failure("error", repr(error), seed=seeds[len(scores)])
+            return Outcome(failure=failure, episodes=len(scores) + 1, steps=len(scores) + 1)
+        cost = {"episodes": len(seeds), "steps": len(seeds), "seconds": time.perf_counter() - began}
+        return Outcome(scores=tuple(scores), **cost)
 
 
 @contextlib.asynccontextmanager
 async def open_fake_sandbox(spec, task, files, notify, owner=None):
-    yield FakeSandbox(files, spec.concurrency)
+    yield FakeSandbox(files, spec.concurrency, task.names)
 
 
 async def create(task, out="run", server=None, **options):

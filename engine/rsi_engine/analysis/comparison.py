@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from rsi_engine.core.candidates import ranked
 from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
 from rsi_engine.util import stats
@@ -127,10 +128,11 @@ class Comparison:
 
 
 def _best_within(run: RunState, axis: str, budget: float) -> float:
-    # Not from the history of the best: candidates are not scored in the order they were paid for.
-    scored = run.candidates.scored
-    affordable = (each.fitness for each in scored if getattr(each.spent, axis) <= budget)
-    return run.task.sign * max(affordable, default=scored[0].fitness)
+    """Returns the search score of the best program that the run had for no more than the budget."""
+    # Not from the history of leaders: candidates are not scored in the order they were paid for.
+    preferred = filter(None, [run.best, *ranked(run.candidates.scored)])
+    affordable = (each for each in preferred if getattr(each.spent, axis) <= budget)
+    return run.task.sign * next(affordable, run.candidates.scored[0]).fitness
 
 
 def _check_comparable(runs: Sequence[RunState]) -> None:

@@ -5,11 +5,15 @@ from typing import Any
 import msgspec
 
 from rsi_engine.core import events
+from rsi_engine.core.candidates import START, Candidate
+from rsi_engine.core.search_state import SearchState
 from rsi_engine.core.state import RunState
 from rsi_engine.core.study_state import StudyResults, StudyState
 from rsi_engine.core.summary import Summary, summarise
 from rsi_engine.core.usage import Usage
 from rsi_engine.storage.run_folder import RunFolder
+
+_VERDICT_KEYS = ("improved", "start", "best", "low", "high", "n")
 
 
 def list_row(summary: Summary, folder: RunFolder) -> dict[str, Any]:
@@ -30,9 +34,11 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
     row = list_row(msgspec.structs.replace(summarise(state), status=status), folder)
     results = state.results if isinstance(state, StudyState) else StudyResults()
     if best := state.best:
-        confirmed = best.confirmation.score if best.confirmation else None
-        row["best"] = {"id": best.id, **row["best"], "confirmed": confirmed}
+        row["best"] = {"id": best.id, **row["best"], "confirmed": confirmed_score(state, best)}
+    leader, verdict = state.leader, state.verdict
     return row | {
+        "leader": leader and {"id": leader.id, "score": leader.score},
+        "verdict": verdict and {key: getattr(verdict, key) for key in _VERDICT_KEYS},
         "budget": msgspec.to_builtins(state.budget),
         "warnings": state.warnings(),
         "usage": {
@@ -59,6 +65,18 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
         "claims": [events.content(claim) for claim in results.claims],
         "limits": results.limits,
     }
+
+
+def confirmed_score(state: RunState, candidate: Candidate) -> float | None:
+    """Returns a candidate's mean on data that did not choose it: in the test, or on fresh seeds."""
+    test = isinstance(state, SearchState) and state.confirmation and state.confirmation.verdict
+    if (
+        test
+        and test.basis not in ("exact", "search data")
+        and candidate.id in (START, test.candidate)
+    ):
+        return test.best if candidate.id == test.candidate else test.start
+    return candidate.confirmation.score if candidate.confirmation else None
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Compares what a run has used with its budget, and adds to a budget."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -23,14 +24,17 @@ def shares_used(budget: Budget, used: Used) -> dict[str, float]:
     return {name: round(getattr(used, name) / cap, 9) for name, cap in limits.items() if cap}
 
 
-def extend(budget: Budget, more: Budget, used: Used, *, target_reached: bool) -> Budget:
+def extend(
+    budget: Budget, more: Budget, used: Used, *, target_reached: bool, spent: Collection[str] = ()
+) -> Budget:
     """Adds `more`, and removes the limits that are spent, since they would end the run at once.
 
-    A limit on dollars is never removed: only its own flag raises it.
+    `spent` names more limits to count as spent. A limit on dollars is never removed: only its own
+    flag raises it.
     """
     limits = msgspec.structs.asdict(budget)
     for name, share in shares_used(budget, used).items():
-        if share >= 1 and name != "dollars":
+        if (share >= 1 or name in spent) and name != "dollars":
             limits[name] = None
     for name in AMOUNTS:
         if amount := getattr(more, name):

@@ -176,6 +176,14 @@ class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
         SmallCount | None,
         About("Evaluations at once. Default: cores, or a cluster's threads.", "N"),
     ] = None
+    confirm: Annotated[
+        Size | None,
+        About(
+            "Evaluations spent at the end on picking the winner and testing it against the start; "
+            "0 for none. Default: a quarter of the search's, at least 30.",
+            "N",
+        ),
+    ] = None
     record: Annotated[bool, About("Film the leader after each generation.")] = False
     search_settings: dict[str, Any] = {}
     budget: Budget = Budget()

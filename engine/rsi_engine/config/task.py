@@ -32,6 +32,23 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     descriptors: tuple[str, ...] = ()
     """The metrics by which the AlphaEvolve search tells kinds of program apart."""
 
+    instances: tuple[str, ...] = ()
+    """The fixed cases that the search sees. The engine's seeds are then indices of `names`."""
+    validation: tuple[str, ...] = ()
+    heldout: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.instances + self.validation + self.heldout
+
+    @property
+    def validation_seeds(self) -> range:
+        return range(len(self.instances), len(self.instances) + len(self.validation))
+
+    def name_of(self, seed: int | None) -> str | int | None:
+        """Returns what the scorer is given for a seed: the instance's name, or the seed itself."""
+        return self.names[seed] if self.instances and seed is not None else seed
+
     @property
     def language(self) -> str:
         """Names the program's language as a code fence or a syntax highlighter does."""

@@ -39,6 +39,10 @@ class Candidate:
     result: events.Scored | None = None
     fitness: float = -math.inf
     """The score, negated if lower is better. Without a score it is below every other fitness."""
+    estimate: float = -math.inf
+    """The fitness that all of the candidate's scores point to. Searches rank by this."""
+    repeats: int = 0  # Counts the scores, beyond the search's own, that the estimate rests on.
+    flaw: str | None = None  # How it failed when it was scored again. It then cannot be the winner.
     confirmation: events.Measured | None = None
     """The candidate's measurement on fresh seeds, if it has had one."""
     confirmed_fitness: float = -math.inf
@@ -70,7 +74,12 @@ class Candidate:
 
 
 def rank_key(candidate: Candidate) -> tuple[float, int]:
-    """Sorts the fittest candidate first, and the older of two that are equally fit."""
+    """Sorts the candidate with the highest estimate first, and the older of two equals."""
+    return -candidate.estimate, candidate.number
+
+
+def score_key(candidate: Candidate) -> tuple[float, int]:
+    """Sorts by search score, as lists for people do. Unlike an estimate, a score never changes."""
     return -candidate.fitness, candidate.number
 
 
@@ -127,7 +136,8 @@ class CandidateIndex(dict[str, Candidate]):
                 candidate.description = event.description or candidate.description
                 candidate.unread = candidate.problem = candidate.defect = None
             case events.Scored():
-                candidate.result, candidate.fitness = event, self._sign * event.score
+                candidate.result = event
+                candidate.fitness = candidate.estimate = self._sign * event.score
                 self.scored.append(candidate)
                 self._settle(candidate, "scored", None)
             case events.Skipped():

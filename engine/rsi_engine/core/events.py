@@ -15,6 +15,11 @@ from rsi_engine.core.commands import Command
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.protocol import Report
 
+RoundPurpose = Literal["noise", "search", "pick", "test"]
+Basis = Literal[
+    "fresh seeds", "repeats", "validation instances", "validation repeats", "search data", "exact"
+]
+
 
 class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=str.lower, gc=False):
     """The event writer fills in `seq`, which counts from 1, and `time`, in Unix seconds."""
@@ -195,6 +200,70 @@ class Promoted(_Event, frozen=True, kw_only=True):
     candidate: str
 
 
+class Calibrated(_Event, frozen=True, kw_only=True):
+    """The engine measured the task's noise, by scoring one program several times."""
+
+    by_seed: bool  # Whether the score changes with the seed.
+    by_repeat: bool  # Whether it changes on one and the same seed, as a timing does.
+    fresh_seeds: bool  # Whether seeds drawn at random give the scorer new cases.
+    is_suspected: bool = (
+        False  # Whether to search as if there were noise, though none may show yet.
+    )
+    deviation: float = 0.0
+    text: str = ""  # It says the same in words, and what confirming a winner will cost.
+
+
+class Scheduled(_Event, frozen=True, kw_only=True):
+    """A round began, in which these candidates take turns to be scored on `batch` of the seeds."""
+
+    purpose: RoundPurpose
+    candidates: tuple[str, ...]
+    seeds: tuple[int, ...]
+    batch: int
+    deadline: float | None = None  # The running time, in seconds, at which the round is cut short.
+
+
+class Repeated(_Event, frozen=True, kw_only=True):
+    """A candidate was scored on its next batch of seeds in the latest round, or failed on it."""
+
+    candidate: str
+    scores: tuple[float, ...] = ()
+    error: str | None = None
+    episodes: int = 0
+    steps: int = 0
+
+
+class Confirming(_Event, frozen=True, kw_only=True):
+    """The search ended, and up to `evaluations` will now go to picking and testing a winner."""
+
+    reason: str
+    spent: tuple[str, ...] = ()  # The limits of the budget that the search has used its share of.
+    evaluations: int
+    deadline: float | None = None
+
+
+class Picked(_Event, frozen=True, kw_only=True):
+    """A candidate was picked as the winner. It is the best, unless the search resumes."""
+
+    candidate: str
+
+
+class Tested(_Event, frozen=True, kw_only=True):
+    """The winner was tested against the starting program. `Verdict` explains the numbers.
+
+    If `high` is negative, the winner is shown to be worse, and the starting program is the best.
+    """
+
+    candidate: str
+    improved: bool
+    start: float
+    best: float
+    low: float
+    high: float
+    n: int
+    basis: Basis
+
+
 class Recorded(_Event, frozen=True, kw_only=True):
     """The best candidate was filmed after a generation. `path` is within the run's folder."""
 
@@ -300,4 +369,5 @@ Settled = Scored | Failed | Skipped  # Each candidate ends with exactly one of t
 _RunEvent = Started | Opened | Noticed | Steered | Stopped
 _CandidateEvent = Asked | Replied | Written | Repaired | Rejected | Settled | Measured | Promoted
 _StudyEvent = Observed | Referenced | Checkpointed | Concluded | Claimed
-Event = _RunEvent | _CandidateEvent | Consulted | Decided | Recorded | _StudyEvent
+_NoiseEvent = Calibrated | Scheduled | Repeated | Confirming | Picked | Tested
+Event = _RunEvent | _CandidateEvent | Consulted | Decided | Recorded | _NoiseEvent | _StudyEvent

@@ -3,32 +3,38 @@
 from collections import deque
 
 from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate, CandidateIndex, ranked
+from rsi_engine.core.candidates import START, Candidate, CandidateIndex, score_key
 
 _MAX_TIES = 50
 
 
 class Leaders:
-    """Holds each candidate that has been the best, and the later measurements of them.
+    """Holds the leader, which has the top search score, and the winner once one is picked.
 
-    A higher score makes a candidate the best. Any other change is a decision of the engine's,
-    which it logs as a `Promoted` event.
+    A higher score makes a candidate the leader. Any other change is a decision of the engine's,
+    which it logs as a `Promoted`, `Picked` or `Tested` event.
     """
 
     def __init__(self, candidates: CandidateIndex) -> None:
         self._candidates = candidates
         self.history: list[Candidate] = []
-        """Every candidate that has been the best, in order. The last is the best now."""
+        """Every candidate that has led, in order. The last is the leader."""
         self.untested_ties = deque[Candidate](maxlen=_MAX_TIES)
-        """Candidates with the same score as the best, not yet measured on fresh seeds."""
+        """Candidates with the same score as the leader, not yet measured on fresh seeds."""
         self.challenger: Candidate | None = None
         """The last such candidate to have been measured on fresh seeds."""
+        self.winner: Candidate | None = None
         self.heldout: dict[str, events.Measured] = {}
         self.steps_measuring = {"fresh": 0, "heldout": 0}
 
+    @property
+    def best(self) -> Candidate | None:
+        return self.winner or (self.history[-1] if self.history else None)
+
     def ranking(self) -> list[Candidate]:
         """Returns every scored candidate: the best one first, and then the rest by score."""
-        return list(dict.fromkeys([*self.history[-1:], *ranked(self._candidates.scored)]))
+        by_score = sorted(self._candidates.scored, key=score_key)
+        return list(dict.fromkeys(filter(None, [self.best, *by_score])))
 
     def apply(self, event: events.Event) -> None:
         match event:
@@ -36,11 +42,17 @@ class Leaders:
                 candidate = self._candidates[event.candidate]
                 if not self.history or candidate.fitness > self.history[-1].fitness:
                     self.untested_ties.clear()
-                    self._make_best(candidate)
+                    self._make_leader(candidate)
                 elif candidate.fitness == self.history[-1].fitness:
                     self.untested_ties.append(candidate)
+            case events.Picked():
+                self.winner = self._candidates[event.candidate]
+            case events.Tested() if event.high < 0:
+                self.winner = self._candidates[START]
+            case events.Asked():
+                self.winner = None
             case events.Promoted():
-                self._make_best(self._candidates[event.candidate])
+                self._make_leader(self._candidates[event.candidate])
             case events.Measured():
                 self.steps_measuring[event.panel] += event.steps
                 if event.panel == "heldout":
@@ -49,6 +61,6 @@ class Leaders:
                     self.untested_ties.remove(candidate)
                     self.challenger = candidate
 
-    def _make_best(self, candidate: Candidate) -> None:
+    def _make_leader(self, candidate: Candidate) -> None:
         self.history.append(candidate)
         candidate.was_best, self.challenger = True, None

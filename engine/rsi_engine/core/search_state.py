@@ -1,19 +1,34 @@
 """Defines the state of a search: a run that evolves programs until its budget is used."""
 
 import bisect
+import itertools
 import math
+import random
 import statistics
 from collections import deque
+from collections.abc import Sequence
+
+import msgspec
 
 from rsi_engine.config.budget import Used, extend
 from rsi_engine.config.spec import Budget
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import START
+from rsi_engine.core.confirmation import (
+    DEFAULT_SHARE,
+    MIN_EVALUATIONS,
+    Confirmation,
+    Reserve,
+    Verdict,
+    reserve,
+)
+from rsi_engine.core.evidence import Evidence
 from rsi_engine.core.state import TREND_POINTS, RunState
 
 _ONE_SIDED_95 = 1.645
-_NOTABLE_DROP = 0.1
-"""A held-out score gets a warning if it lacks this share of the search's gain over the start."""
+_EPISODES_TO_PROBE = 2  # On an exact task, the leader is only checked to be exact too.
+_NOTABLE_DROP, _NOTABLE_LOSS_OF_GAIN = 0.1, 0.25
+"""A held-out score gets a warning if it, or its gain, lacks this share of the search's gain."""
 
 
 class SearchState(RunState):
@@ -30,6 +45,9 @@ class SearchState(RunState):
         self.last_choice: events.Asked | None = None
         """The latest proposal for which the controller logged its value of each operator."""
         self.last_recorded_generation = 0
+        self.evidence = Evidence(self.candidates, self.task.sign)
+        self.confirmation: Confirmation | None = None
+        self._used_before = Used(0, 0, 0.0, 0.0)  # What was used when the search last resumed.
 
     @property
     def method(self) -> str:
@@ -44,9 +62,41 @@ class SearchState(RunState):
         return max(0, len(self.candidates) - 1)
 
     @property
+    def verdict(self) -> Verdict | None:
+        test = self.confirmation and self.confirmation.verdict
+        return Verdict.of(test, self.task.sign) if test else None
+
+    @property
+    def search_seeds(self) -> tuple[int, ...]:
+        return self.spec.evaluation.seeds or ()
+
+    @property
+    def has_shown_noise(self) -> bool:
+        """Says whether scoring a program again is known to tell more than its search score does."""
+        if (noise := self.evidence.noise) is None:
+            return False
+        return noise.by_repeat or (
+            noise.fresh_seeds and (noise.by_seed or self.evidence.seeds_differ)
+        )
+
+    @property
+    def needs_test(self) -> bool:
+        """Says whether the search's own scores are too little to prove a gain."""
+        return self.has_shown_noise or bool(self.task.validation)
+
+    @property
     def is_noisy(self) -> bool:
-        """Says whether fresh seeds can tell more about a program than the search's own seeds."""
+        """Says whether to search as on a noisy task. Format 1 assumed so from held-out seeds."""
+        if self.evidence.noise:
+            return self.evidence.noise.is_suspected or self.has_shown_noise
         return bool(self.spec.evaluation.heldout_seeds) and not self.task.holds_out_data
+
+    def draw_seeds(self, rng: random.Random, count: int, pool: Sequence[int] = ()) -> list[int]:
+        """Draws fresh seeds if the task takes them, or else goes round `pool` or the search's."""
+        if self.evidence.noise and self.evidence.noise.fresh_seeds:
+            return self.spec.evaluation.fresh_seeds(rng, count)
+        pool = pool or self.search_seeds
+        return list(itertools.islice(itertools.cycle(rng.sample(pool, len(pool))), count))
 
     @property
     def cannot_count_dollars(self) -> bool:
@@ -56,22 +106,66 @@ class SearchState(RunState):
         total, minutes = self.usage.total, self.clock.seconds_at(now) / 60
         return Used(self.proposals, total.episodes, minutes, total.dollars)
 
+    def evaluations_wanted(self) -> int:
+        """Says how many evaluations confirming should get, if the search were to end now."""
+        if self.spec.confirm is not None:
+            return self.spec.confirm
+        searched = self.usage.total.episodes - self._used_before.episodes
+        return max(MIN_EVALUATIONS, int(DEFAULT_SHARE * searched))
+
+    def seconds_per_evaluation(self) -> float:
+        """Estimates, from the leader's scoring, the running time of one score on one seed."""
+        result, noise, sandbox = (
+            self.leaders.history[-1].result,
+            self.evidence.noise,
+            self.engine.sandbox,
+        )
+        assert result
+        slots = sandbox.slots if sandbox and noise and not noise.by_repeat else 1
+        return max(result.seconds / len(result.scores) / slots, 1e-4)
+
+    def reserve(self) -> Reserve:
+        """Returns the episodes and minutes of the budget that are kept for confirming."""
+        if self.spec.confirm == 0 or self.evidence.noise is None:
+            return Reserve(0, 0.0)
+        if not (self.is_noisy or self.needs_test):
+            return Reserve(min(_EPISODES_TO_PROBE, (self.budget.episodes or 0) // 2), 0.0)
+        minutes_each = self.seconds_per_evaluation() / 60
+        return reserve(
+            self.budget,
+            self._used_before,
+            self.spec.confirm,
+            self.evaluations_wanted(),
+            minutes_each,
+        )
+
+    def search_budget(self) -> Budget:
+        """Returns the budget less what is kept for confirming."""
+        if not (self.budget.episodes or self.budget.minutes):
+            return self.budget
+        kept, budget = self.reserve(), self.budget
+        episodes = budget.episodes and budget.episodes - kept.episodes
+        return msgspec.structs.replace(
+            budget, episodes=episodes, minutes=budget.minutes and budget.minutes - kept.minutes
+        )
+
     def extended_budget(self, more: Budget) -> Budget:
+        spent = self.confirmation.plan.spent if self.confirmation else ()
         used = self.used(self.clock.updated)
-        return extend(self.budget, more, used, target_reached=self.target_reached())
+        return extend(self.budget, more, used, target_reached=self.target_reached(), spent=spent)
 
     def meets_target(self, fitness: float) -> bool:
         return self.budget.target is not None and fitness >= self.task.sign * self.budget.target
 
     def target_reached(self) -> bool:
-        """Says whether the best score meets `--target`, on fresh seeds too if the task is noisy."""
-        if self.best is None or not self.meets_target(self.best.fitness):
+        """Says whether the top score meets `--target`, on fresh seeds too if the task is noisy."""
+        if self.leader is None or not self.meets_target(self.leader.fitness):
             return False
         if not self.is_noisy:
             return True
-        scores = self.best.confirmation.scores if self.best.confirmation else ()
+        scores = self.leader.confirmation.scores if self.leader.confirmation else ()
         error = statistics.stdev(scores) / math.sqrt(len(scores)) if len(scores) > 1 else 0.0
-        return self.meets_target(self.best.confirmed_fitness - _ONE_SIDED_95 * error)
+        return self.meets_target(self.leader.confirmed_fitness - _ONE_SIDED_95 * error)
 
     def trend(self) -> tuple[float, ...]:
         history = self.leaders.history
@@ -98,16 +192,42 @@ class SearchState(RunState):
         return [self.best_heldout] if self.best_heldout else []
 
     def warnings(self) -> list[str]:
-        found, best, heldout = super().warnings(), self.best, self.best_heldout
-        if best and heldout and heldout.score is not None:
-            drop = best.fitness - self.task.sign * heldout.score
-            gain = best.fitness - self.candidates[START].fitness
-            if drop > _NOTABLE_DROP * (gain or abs(best.fitness)) > 0:
-                found.append(
-                    f"The held-out score, {heldout.score:.6g}, is well short of the search score, "
-                    f"{best.score:.6g}: the winner fits what it was chosen on. Trust the first."
-                )
+        found = super().warnings()
+        if self.needs_test and self.engine.stopped and not self.verdict:
+            why = self._why_unconfirmed()
+            found.append(f"The best program is unconfirmed, so its score may be luck. {why}")
+        if overfitting := self._overfitting():
+            found.append(overfitting)
         return found
+
+    def _why_unconfirmed(self) -> str:
+        if self.spec.confirm == 0:
+            return "--confirm 0 turned the test off."
+        if self.engine.stopped and self.engine.stopped.status == "finished":
+            last = self.evidence.rounds[-1]
+            has_failed = last.plan.purpose == "test" and None in last.scores[START]
+            return "The start failed in the test." if has_failed else "Too little budget was left."
+        return "It is tested when the run is resumed and ends."
+
+    def _overfitting(self) -> str | None:
+        best, heldout = self.best, self.best_heldout
+        if best is None or heldout is None or heldout.score is None:
+            return None
+        sign, gain = self.task.sign, best.fitness - self.candidates[START].fitness
+        baseline = self.leaders.heldout.get(START) if self.evidence.noise else None
+        if baseline and baseline.score is not None:  # The held-out seeds may just be harder.
+            held = sign * (heldout.score - baseline.score) + 0.0
+            if gain > 0 and gain - held > _NOTABLE_LOSS_OF_GAIN * gain:
+                return (
+                    f"The held-out gain over the start, {held:.4g}, is well short of the search's, "
+                    f"{gain:.4g}: the winner fits what it was chosen on. Trust the first."
+                )
+        elif best.fitness - sign * heldout.score > _NOTABLE_DROP * (gain or abs(best.fitness)) > 0:
+            return (
+                f"The held-out score, {heldout.score:.6g}, is well short of the search score, "
+                f"{best.score:.6g}: the winner fits what it was chosen on. Trust the first."
+            )
+        return None
 
     def refusal(self, request: commands.Request) -> str | None:
         parent, sandbox = self.candidates.get(request.parent), self.engine.sandbox
@@ -121,6 +241,8 @@ class SearchState(RunState):
 
     def apply(self, event: events.Event) -> None:
         super().apply(event)
+        self.evidence.apply(event, self.clock.seconds)
+        self._follow_confirmation(event)
         self.moves += isinstance(event, events.Asked | events.Decided | events.Consulted)
         match event:
             case events.Asked():
@@ -138,7 +260,23 @@ class SearchState(RunState):
                 self.last_recorded_generation = event.generation
             case events.Steered(command=commands.Extend(more)):
                 self.budget = self.extended_budget(more)
+                if self.confirmation or self.evidence.noise is None:
+                    self._used_before = self.used(self.clock.updated)
+                if self.confirmation:
+                    self.confirmation.is_extended = True
             case events.Steered(command=commands.Breed() | commands.Submit() as request):
                 self.requests.append(request)
             case events.Steered(command=commands.Hint(text)):
                 self.hint = text
+
+    def _follow_confirmation(self, event: events.Event) -> None:
+        if isinstance(event, events.Confirming):
+            self.confirmation = Confirmation(event, self.clock.seconds, len(self.evidence.rounds))
+        elif self.confirmation is None:
+            return
+        elif isinstance(event, events.Asked):  # The search goes on, and will need a new test.
+            self.confirmation = None
+        elif isinstance(event, events.Repeated):
+            self.confirmation.evaluations_used += event.episodes
+        elif isinstance(event, events.Tested):
+            self.confirmation.verdict = event

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 
 from rsi_engine.core import commands, events
 from rsi_engine.core.candidates import Candidate, CandidateIndex, Spent
+from rsi_engine.core.confirmation import Verdict
 from rsi_engine.core.leaders import Leaders
 from rsi_engine.core.status import Clock, EngineStatus
 from rsi_engine.core.usage import UsageTotals
@@ -58,8 +59,18 @@ class RunState(ABC):
         return 0
 
     @property
-    def best(self) -> Candidate | None:
+    def leader(self) -> Candidate | None:
+        """Returns the candidate with the top search score, which may owe it to luck."""
         return self.leaders.history[-1] if self.leaders.history else None
+
+    @property
+    def best(self) -> Candidate | None:
+        """Returns the program that the run hands over: the winner, or until then the leader."""
+        return self.leaders.best
+
+    @property
+    def verdict(self) -> Verdict | None:
+        return None
 
     @property
     def best_heldout(self) -> events.Measured | None:

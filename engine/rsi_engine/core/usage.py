@@ -64,6 +64,8 @@ class UsageTotals:
                 usage.unpriced_calls += event.dollars is None
 
     def _charged_for(self, event: events.Event) -> list[Usage]:
+        if isinstance(event, events.Repeated):
+            return [self.total]
         if isinstance(event, events.Measured):  # Held-out scores are outside the budget.
             return [self.total] if event.panel == "fresh" else []
         if id := getattr(event, "candidate", None):

@@ -40,7 +40,7 @@ class Evaluator:
     async def race(self, code: str, parent: Candidate) -> Outcome:
         """Scores on the search's seeds, but stops with fewer scores if the parent is ahead."""
         state, seeds = self._state, self._state.spec.evaluation.seeds or ()
-        assert parent.result and state.best
+        assert parent.result and state.leader
         stages = [size for size in _RACE_STAGES if len(seeds) >= max(2 * size, _RACE_STAGES[-1])]
         parts: list[Outcome] = []
         for first, last in zip([0, *stages], [*stages, len(seeds)], strict=True):
@@ -50,9 +50,16 @@ class Evaluator:
             parents_score = Outcome(scores=parent.result.scores[:last]).mean
             lead = state.task.sign * (so_far.score - parents_score)
             # A tie with the best is worth scoring in full. A tie with any other program is not.
-            if lead < 0 or (lead == 0 and parent.fitness < state.best.fitness):
+            if lead < 0 or (lead == 0 and parent.fitness < state.leader.fitness):
                 break
         return so_far
+
+    def describe_failure(self, outcome: Outcome) -> str | None:
+        """Returns the outcome's error with the seed or instance that it came on, if it has one."""
+        if (failure := outcome.failure) is None:
+            return None
+        unit = "instance" if self.task.spec.instances else "seed"
+        return f"{failure.message}, on {unit} {self.task.spec.name_of(failure.seed)}"
 
     def _split(self, items: Sequence[T], episodes: int) -> list[Sequence[T]]:
         slots = self._sandbox.slots

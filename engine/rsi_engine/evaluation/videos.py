@@ -56,6 +56,9 @@ def seed_to_show(state: RunState, *numbers: int) -> int:
     settings = state.spec.evaluation
     if state.task.holds_out_data and settings.heldout_seeds:  # No other data is new to it.
         return settings.heldout_seeds[0]
+    noise = state.evidence.noise if isinstance(state, SearchState) else None
+    if state.task.instances or (noise and not noise.fresh_seeds):
+        return state.rng("replay", *numbers).choice(settings.seeds or ())
     return settings.fresh_seeds(state.rng("replay", *numbers), 1)[0]
 
 
@@ -113,7 +116,8 @@ def due_generation(state: SearchState, *, final: bool) -> int | None:
 async def record_best(
     writer: InMemoryEventLog[SearchState], sandbox: Sandbox, folder: RunFolder, generation: int
 ) -> None:
-    best = writer.state.leaders.history[-1]
+    best = writer.state.best
+    assert best
     video = await record(sandbox, writer.state, folder, best, f"generation-{generation:03}")
     path = str(video.path.relative_to(folder.path)) if video.path else None
     writer.log(

@@ -9,7 +9,7 @@ from typing import Any
 from rsi_engine.config.budget import shares_used
 from rsi_engine.core import events
 from rsi_engine.core.search_state import SearchState
-from rsi_engine.evaluation import remeasuring, videos
+from rsi_engine.evaluation import confirming, noise, remeasuring, rounds, videos
 from rsi_engine.evaluation.evaluator import Evaluator
 from rsi_engine.evolution.command_handler import CommandHandler
 from rsi_engine.evolution.pipeline import CandidatePipeline
@@ -77,8 +77,13 @@ class Loop:
         """Starts the jobs that there is room for. Returns why the run should end, if it should."""
         state = self._state
         while len(self._jobs) < self._max_jobs() and (state.requests or not state.clock.paused):
+            if state.evidence.noise is None:
+                if self._measuring in self._jobs:
+                    return None
+                self._measure_noise()
+                continue
             if not (reason := self._reason_to_end()):
-                if self._start_measuring(final=False):
+                if self._start_measuring():
                     continue
                 if remeasuring.awaits_target(state) or (self._llm and not self._llm.has_room()):
                     return None
@@ -87,7 +92,7 @@ class Loop:
                 return None
             if isinstance(move, Done):
                 if not self._jobs:
-                    self._start_measuring(final=True)
+                    self._start_final_work(move.reason)
                 return move.reason
             self._writer.log(move)
             if isinstance(move, events.Asked):
@@ -105,19 +110,53 @@ class Loop:
 
     def _reason_to_end(self) -> str | None:
         state = self._state
+        if state.confirmation and not state.confirmation.is_extended:
+            return state.confirmation.plan.reason
         if state.target_reached():
             return f"reached the target of {state.budget.target:g}"
         if state.cannot_count_dollars:
             return "the price is unknown"
-        for name, share in shares_used(state.budget, state.used(time.time())).items():
+        for name, share in shares_used(state.search_budget(), state.used(time.time())).items():
             if share >= 1:
                 return f"used its budget ({name}: {getattr(state.budget, name):,.10g})"
         return None
 
-    def _start_measuring(self, *, final: bool) -> bool:
-        """Starts filming or re-measuring the best candidate if that is due, one job at a time."""
+    def _measure_noise(self) -> None:
+        """Takes the next step of measuring the noise, which comes before any proposal."""
+        if self._play_round():
+            return
+        step = noise.next_step(self._writer, self._evaluator.task)
+        if isinstance(step, remeasuring.Measurement):
+            self._measuring = self._spawn(remeasuring.measure(self._writer, self._evaluator, step))
+        else:
+            self._writer.log(step)
+
+    def _start_measuring(self) -> bool:
+        """Starts filming the best candidate, or scoring the best few again, one job at a time."""
+        state = self._state
         if self._measuring in self._jobs:
             return False
+        if self._report_on_best(final=False):
+            return True
+        if due := rounds.due_search_round(state):
+            self._writer.log(due)
+        return self._play_round()
+
+    def _start_final_work(self, reason: str) -> None:
+        """Goes on with confirming the winner, and then reports on it. Nothing else is running."""
+        state = self._state
+        while not (state.confirmation and self._play_round()):
+            if (event := confirming.next_event(state, reason, time.time())) is None:
+                self._report_on_best(final=True)
+                return
+            self._writer.log(event)
+
+    def _play_round(self) -> bool:
+        if self._state.evidence.open_round:
+            self._measuring = self._spawn(rounds.play_batch(self._writer, self._evaluator))
+        return self._measuring in self._jobs
+
+    def _report_on_best(self, *, final: bool) -> bool:
         writer = self._writer
         if (generation := videos.due_generation(self._state, final=final)) and self._handler:
             filming = videos.record_best(writer, self._sandbox, self._handler.folder, generation)

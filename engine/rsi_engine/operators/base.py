@@ -67,10 +67,12 @@ class OperatorContext:
 
     def may_continue(self) -> bool:
         """Says whether the budget allows more trials. A pause, which stops the clock, does not."""
-        state, limit = self.state, self.state.budget.episodes
-        if limit and state.usage.total.episodes + self.evaluator.unlogged_episodes >= limit:
+        state, budget = self.state, self.state.search_budget()
+        if (
+            limit := budget.episodes
+        ) and state.usage.total.episodes + self.evaluator.unlogged_episodes >= limit:
             return False
-        has_time = shares_used(state.budget, state.used(time.time())).get("minutes", 0) < 1
+        has_time = shares_used(budget, state.used(time.time())).get("minutes", 0) < 1
         return has_time and not state.clock.paused and not state.target_reached()
 
     def first_new(self, attempt: Callable[[], Proposal | None], otherwise: str) -> Proposal:

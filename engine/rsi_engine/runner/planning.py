@@ -1,5 +1,6 @@
 """Turns what a user asked for into a checked plan for a search. Nothing is started or spent."""
 
+import math
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ from rsi_engine.util.machine import cores
 
 _DEFAULT_TIMEOUT = 60.0
 _DEFAULT_MEMORY_MB = 1024
+_MIN_CONFIRM = 4
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ def make_plan(
     env_args = convert_known(Evaluation, {"env_arg": given.pop("env_arg", {})})["env_args"]
     loaded = load_task(typed, program, data, external_config, env_args)
     defaults = dict(loaded.defaults)
+    if loaded.task.instances and ("seeds" in given or given.get("heldout_seeds", "none") != "none"):
+        raise UsageError("This task lists its instances in task.toml, so it takes no seeds.")
     if "model" in given:  # The user's own model must not go to the config's server.
         defaults.pop("base_url", None)
 
@@ -158,6 +162,12 @@ def _check_task(task: Task, spec: Spec, files: dict[str, bytes]) -> None:
     if spec.record:
         check_recordable(task, files)
     task.check(spec.evaluation)
+    if spec.confirm and spec.confirm < _MIN_CONFIRM:
+        raise UsageError(
+            f"--confirm must be 0, or at least {_MIN_CONFIRM}: a test needs two pairs."
+        )
+    if spec.confirm and spec.confirm >= (spec.budget.episodes or math.inf):
+        raise UsageError("--confirm comes out of --episodes, so it must be the smaller.")
     try:
         parsing.editable_spans(task.spec.program or "")
     except parsing.InvalidProgram as problem:

@@ -106,7 +106,7 @@ class AlphaEvolve(Search[AlphaSettings]):
         return events.Decided(kind="migration", text=text, candidates=(migrant.id,), group=target)
 
     def _reseeding(self, rng: random.Random) -> events.Decided:
-        names = sorted(self._islands, key=lambda name: -self.members(name)[0].fitness)
+        names = sorted(self._islands, key=lambda name: -self.members(name)[0].estimate)
         strong, weak = names[: -(len(names) // 2)], names[-(len(names) // 2) :]
         seeds = {name: self.members(rng.choice(strong))[0].id for name in weak}
         text = f"Reseeded {', '.join(f'{name} from {id}' for name, id in seeds.items())}."
@@ -127,6 +127,13 @@ class AlphaEvolve(Search[AlphaSettings]):
             self._islands[group].clear()
         for island in [group] if group else self._islands:
             self._add_if_best(island, candidate)
+
+    def on_reestimated(self, candidates: list[Candidate]) -> None:
+        for candidate in candidates:
+            self._metrics[candidate]["mean"] = candidate.estimate
+        for candidate in candidates:  # One that a lucky rival had pushed out may come back.
+            if candidate.order.group and not candidate.flaw:
+                self._add_if_best(candidate.order.group, candidate)
 
     def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         self._exchange_count += 1

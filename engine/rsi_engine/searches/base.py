@@ -96,6 +96,10 @@ class Search(ABC, Generic[S]):
                 self.on_asked(state.candidates[event.candidate])
             case events.Scored() | events.Failed() | events.Skipped():
                 self.on_settled(state.candidates[event.candidate])
+            case events.Repeated() if not state.evidence.open_round:
+                self.on_reestimated(
+                    [state.candidates[id] for id in state.evidence.rounds[-1].plan.candidates]
+                )
             case events.Decided():
                 self.on_decided(event, state)
             case events.Consulted():
@@ -106,6 +110,9 @@ class Search(ABC, Generic[S]):
     def on_asked(self, candidate: Candidate) -> None: ...
 
     def on_settled(self, candidate: Candidate) -> None: ...
+
+    def on_reestimated(self, candidates: list[Candidate]) -> None:
+        """Is told which candidates have a new `estimate`, in case the search keeps a copy of it."""
 
     def on_decided(self, decision: events.Decided, state: SearchState) -> None: ...
 

@@ -138,7 +138,7 @@ class Shinka(Search[ShinkaSettings]):
 
 def parent_weights(members: Sequence[Candidate], pressure: float) -> list[float]:
     """Weighs each by sigmoid(pressure · (score − median) / median deviation) / (1 + children)."""
-    fitnesses = [member.fitness / 4 for member in members]  # So that no difference overflows.
+    fitnesses = [member.estimate / 4 for member in members]  # So that no difference overflows.
     median = statistics.median(fitnesses)
     distances = [abs(fitness - median) for fitness in fitnesses]
     spread = statistics.median(distances) or max(distances) or 1.0

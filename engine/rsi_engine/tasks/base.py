@@ -84,6 +84,7 @@ class Task(ABC):
             cascade=self.spec.cascade,
             metric=self.spec.metric,
             files=files,
+            instances=self.spec.names,
             max_steps=settings.max_steps,
             allow_non_finite=self.spec.allow_non_finite,
             timeout=settings.timeout,

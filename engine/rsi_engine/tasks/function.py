@@ -6,6 +6,7 @@ from rsi_engine.config.options import check_file
 from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.programs.parsing import MAX_PROGRAM_BYTES
+from rsi_engine.tasks import instances
 from rsi_engine.tasks.base import FOLDER_DEFAULTS, SHIPPED, LoadedTask, Task
 from rsi_engine.tasks.files import read_files
 from rsi_engine.util.errors import UsageError, suggest
@@ -13,7 +14,7 @@ from rsi_engine.util.files import read_table, read_text
 
 _FILES = ("task.toml", "program.py", "evaluate.py")
 _SETTINGS = ("seeds", "heldout_seeds", "timeout", "call_timeout", "memory")
-_KEYS = ("name", "description", "direction", "allow_non_finite", *_SETTINGS)
+_KEYS = ("name", "description", "direction", "allow_non_finite", *_SETTINGS, *instances.KEYS)
 _DIRECTIONS = {"maximise": True, "maximize": True, "minimise": False, "minimize": False}
 
 
@@ -36,6 +37,7 @@ class FunctionTask(Task):
         direction = str(table.get("direction", "maximise")).strip().lower()
         if direction not in _DIRECTIONS:
             raise UsageError(f'In {toml}, direction must be "maximise" or "minimise".')
+        search, validation, heldout = instances.read_instances(table, toml)
         task = TaskSpec(
             name=str(table.get("name", folder.resolve().name)),
             kind="function",
@@ -44,9 +46,15 @@ class FunctionTask(Task):
             maximise=_DIRECTIONS[direction],
             allow_non_finite=table.get("allow_non_finite") is True,
             has_outside_code=True,
+            instances=search,
+            validation=validation,
+            heldout=heldout,
         )
         settings = {key: table[key] for key in _SETTINGS if key in table}
         check_file(settings, toml, Evaluation)
+        if search:
+            unseen = range(task.validation_seeds.stop, len(task.names))
+            settings |= {"seeds": range(len(search)), "heldout_seeds": unseen or "none"}
         return LoadedTask(task, read_files(folder), FOLDER_DEFAULTS | settings)
 
     def can_draw(self, files: dict[str, bytes]) -> bool:

@@ -17,15 +17,32 @@ class Estimate(NamedTuple):
     n: int
 
 
-def estimate(values: Sequence[float]) -> Estimate:
-    """Returns the mean with its 95% confidence interval, from Student's t distribution."""
+def estimate(values: Sequence[float], among: int = 1) -> Estimate:
+    """Returns the mean with its 95% confidence interval, from Student's t distribution.
+
+    If these values were picked as the best `among` several, Bonferroni's correction widens it.
+    """
     mean, count = statistics.mean(values), len(values)
     if count < 2:
         return Estimate(mean, None, None, count)
+    margin = _t(count, 1 - SIGNIFICANT / 2 / among) * statistics.stdev(values) / math.sqrt(count)
+    return Estimate(mean, mean - margin, mean + margin, count)
+
+
+def detectable_difference(deviation: float, pairs: int) -> float:
+    """Returns the difference that so many independent pairs of scores show 8 times in 10."""
+    return (_t(pairs, 1 - SIGNIFICANT / 2) + _t(pairs, 0.8)) * deviation * math.sqrt(2 / pairs)
+
+
+def _t(count: int, probability: float) -> float:
     from scipy.special import stdtrit
 
-    margin = float(stdtrit(count - 1, 0.975)) * statistics.stdev(values) / math.sqrt(count)
-    return Estimate(mean, mean - margin, mean + margin, count)
+    return float(stdtrit(count - 1, probability))
+
+
+def bounded(score: float) -> float:
+    """Clips a score so that sums and squares of scores cannot overflow."""
+    return min(max(score, -1e150), 1e150)
 
 
 def rank_test(first: Sequence[float], second: Sequence[float]) -> float:

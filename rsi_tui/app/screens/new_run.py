@@ -47,7 +47,9 @@ _OPTIONS = {option.key: option for settings in _SETTINGS for option in options_o
 _TASKS = {entry.name: entry.summary for entry in builtin.catalog()}
 _LABS = {name: lab.description for name, lab in LABS.items()}
 _FORMS = {
-    "run": _Form("Evolve", "Task", "Acrobot-v1", _TASKS, "minutes search controller model dollars"),
+    "run": _Form(
+        "Evolve", "Task", "Acrobot-v1", _TASKS, "minutes search controller model dollars confirm"
+    ),
     "train": _Form("Train", "Environment", "CartPole-v1", _TASKS, "algo steps seeds device"),
     "lab": _Form("Lab", "Lab", "codelab", _LABS, "seeds device"),
 }

@@ -11,7 +11,7 @@ from rich.text import Text
 from textual.binding import Binding
 
 from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.candidates import Candidate, score_key
 from rsi_engine.core.search_state import SearchState
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import text
@@ -168,7 +168,7 @@ class FamilyTree(RowList[_Row]):
         cached = self._rankings.get(name)
         if cached and len(cached.best) == count and len(members) < cached.size * _RERANK_GROWTH:
             return cached
-        best = heapq.nsmallest(count, members, key=rank_key)
+        best = heapq.nsmallest(count, members, key=score_key)
         failures = [sum(each.status == "failed" for each in some) for some in (members, best)]
         ranking = _Ranking(len(members), best, failures[0] - failures[1])
         if len(members) > _MIN_CACHED_BRANCH:

@@ -6,7 +6,7 @@ import math
 
 from rich.text import Text
 
-from rsi_engine.core.candidates import Candidate, rank_key
+from rsi_engine.core.candidates import Candidate, score_key
 from rsi_engine.core.search_state import SearchState
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import text
@@ -54,7 +54,7 @@ class Leaderboard(RowList[Candidate]):
             self.select(self._best.id)
 
     def _sort_key(self, candidate: Candidate) -> tuple[float, int]:
-        return (-math.inf, -1) if candidate is self._best else rank_key(candidate)
+        return (-math.inf, -1) if candidate is self._best else score_key(candidate)
 
     def _find(self, rows: list[Candidate], candidate: Candidate) -> int | None:
         index = bisect.bisect_left(rows, self._sort_key(candidate), key=self._sort_key)

@@ -13,13 +13,13 @@ from rsi_tui.rendering.text import one_line
 
 
 class StatusLine(Widget):
-    """Shows two lines about the run, and a third if a controller chooses its operators."""
+    """Shows two lines about the run, with its verdict above and a controller's values below."""
 
     def __init__(self, reader: RunReader) -> None:
         super().__init__()
         self._reader, self._view = reader, view_of(reader.state)
         self.share_read = 1.0
-        self.styles.height = 2 if reader.state.spec.controller == "mix" else 3
+        self._own_height = self.styles.height = 2 if reader.state.spec.controller == "mix" else 3
 
     def render(self) -> Text:
         reader, state, colours = self._reader, self._reader.state, palette(self.app)
@@ -42,7 +42,10 @@ class StatusLine(Widget):
             _left_and_right(progress, cost, width),
             self._view.controller_values(colours),
         )
-        return Text("\n", no_wrap=True).join(lines)
+        headline = self._view.headline(colours, is_live=reader.is_live)
+        wrapped = list(headline.wrap(self.app.console, max(width, 20))) if headline else []
+        self.styles.height = self._own_height + len(wrapped)
+        return Text("\n", no_wrap=True).join([*wrapped, *lines])
 
     def _resume_hint(self) -> str:
         if self._reader.status != "finished":

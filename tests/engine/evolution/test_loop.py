@@ -42,7 +42,7 @@ async def test_a_duplicate_spends_a_proposal_but_no_episode(hill, server):
     server.script = [GOOD, GOOD.replace("def weights():", "# same\ndef weights( ):")]
     state = await run(hill, server=server, proposals=3)
     assert sorted(c.status for c in state.candidates.values()) == ["scored"] * 2 + ["skipped"] * 2
-    assert state.usage.total.episodes == 2
+    assert state.usage.total.episodes == 2 + 5, "two programs, and the checks for noise"
 
 
 async def test_truncation_is_not_sent_to_repair(hill, server):
@@ -90,9 +90,10 @@ async def test_a_winner_that_fits_its_seeds_is_shown_up_and_does_not_reach_the_t
 
 async def test_a_confirmed_target_ends_the_run(hill, server):
     server.script = [GOOD]
+    inprocess.write_hill(hill, noisy=True)
     state = await run(hill, server=server, heldout_seeds="50-59", target=-1, proposals=500)
     assert "target" in state.engine.stopped.reason
-    assert state.best.confirmation.score >= -1 and state.proposals < 50
+    assert state.leader.confirmation.score >= -1 and state.proposals < 50
 
 
 async def test_a_task_can_minimise(hill):

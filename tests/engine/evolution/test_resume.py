@@ -66,6 +66,7 @@ async def test_a_run_cut_at_any_event_resumes_to_the_same_run(hill, server, sear
 
 async def test_a_run_killed_before_a_tie_was_settled_settles_it_on_resume(hill, server):
     server.script = [fenced(inprocess.HILL.format("3.0, " * 8) + f"x = {x}") for x in (1111, 1)]
+    inprocess.write_hill(hill, noisy=True)
     options = {"seeds": "0-99", "heldout_seeds": "1000-1001", "generation_concurrency": 1}
     whole = await inprocess.run(hill, "run", server, proposals=3, concurrency=1, **options)
     [promoted] = await inprocess.logged("run", events.Promoted)

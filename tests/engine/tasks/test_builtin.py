@@ -106,8 +106,8 @@ def test_the_example_in_the_docs_runs():
     done = subprocess.run(
         [sys.executable, "-c", example], capture_output=True, text=True, check=True
     )
-    before, after = map(float, re.findall(r": ([\d.]+)", done.stdout)[:2])
-    assert after > 10 * before
+    before, after = map(float, re.findall(r"(?:Before|After): ([\d.]+)", done.stdout))
+    assert after > 10 * before and "\nImproved: " in done.stdout
 
 
 async def test_generate_keeps_its_reply_in_a_run(server):

@@ -41,6 +41,21 @@ SPACES = """
 
     gym.register("Echo-v0", Echo, max_episode_steps=4)
 """
+SEED_AS_METRIC = """
+    import gymnasium as gym
+
+    class Once(gym.Env):
+        observation_space = action_space = gym.spaces.Discrete(2)
+
+        def reset(self, *, seed=None, options=None):
+            self.played = seed
+            return 0, {}
+
+        def step(self, action):
+            return 0, 0.0, True, False, {"metrics": {"seed": self.played}}
+
+    gym.register("Once-v0", Once, max_episode_steps=1)
+"""
 
 
 async def evaluate(task, code=None, **options):
@@ -85,6 +100,12 @@ async def test_a_users_own_environment_may_have_nested_spaces():
         "not an action"
         in (await evaluate("echo:Echo-v0", policy("return [1, 3], {'push': 9}, [0, 1]"))).error
     )
+
+
+async def test_metrics_cover_every_episode_of_a_long_evaluation():
+    write(".", once_py=SEED_AS_METRIC)
+    score = await evaluate("once:Once-v0", seeds="0-299")
+    assert score.metrics == {"seed": pytest.approx(149.5)}
 
 
 @pytest.mark.parametrize("env_id", ["FrozenLake-v1", "Blackjack-v1", "Taxi-v4", "BipedalWalker-v3"])

@@ -80,6 +80,7 @@ def play(simulation: Simulation, episodes: int = EPISODES) -> SimulationResult:
     synthetic, arm = synthetic_tasks.generate(simulation.family, simulation.seed), simulation.arm
     spec = Spec(
         seed=simulation.seed,
+        confirm=0,
         operators={name: 1.0 for name in FREE_OPERATORS if arm in (name, "uniform")},
         budget=Budget(episodes=episodes, proposals=2 * episodes),  # Duplicates cost no episodes.
         evaluation=Evaluation(seeds=(0,)),

@@ -33,7 +33,7 @@ def new_chain(context: OperatorContext, restart: RestartState) -> TuningChain:
     is_written = context.state.is_noisy and any(constant.value for constant in constants)
     if is_written and restart == RestartState():
         restart = RestartState(polishes=True)
-    best, chosen = (context.state.best or parent).fitness, tuple(sorted(places))
+    best, chosen = (context.state.leader or parent).fitness, tuple(sorted(places))
     return TuningChain(origin=parent.id, places=chosen, restart=restart, best_at_start=best)
 
 
@@ -136,10 +136,8 @@ class Burst:
 
     def _seeds(self, count: int) -> Sequence[int]:
         """Draws fresh seeds, so that the constants cannot overfit those that will score them."""
-        settings = self._state.spec.evaluation
-        if not self._state.is_noisy:
-            return settings.seeds or ()
-        return settings.fresh_seeds(self._context.rng, count)
+        state = self._state
+        return state.draw_seeds(self._context.rng, count) if state.is_noisy else state.search_seeds
 
     async def _fitnesses(self, codes: list[str]) -> Vector:
         size, sign = len(codes) // self._config.groups, self._state.task.sign

@@ -49,7 +49,7 @@ class Tune(Operator):
         elif not (request.keeps_parent or state.spec.models.names):
             # A chain can outlast many generations, so the search's choice may be out of date.
             groups = state.candidates.groups
-            rivals = groups.get(request.group, []) if request.group else [state.best]
+            rivals = groups.get(request.group, []) if request.group else state.evidence.contenders
             parent = min(filter(None, [parent, *rivals]), key=rank_key)
         return msgspec.structs.replace(order, parents=(parent.id,), chain=name)
 
@@ -91,5 +91,5 @@ class Tune(Operator):
             self._chains[name] = _OpenChain(last, new)
             return
         record = max(last.fitness, start if old.record is None else old.record)
-        best_improved = (state.best or last).fitness > old.best_at_start
+        best_improved = (state.leader or last).fitness > old.best_at_start
         self._restarts[name] = old.restart.following(record, best_improved=best_improved)

@@ -172,6 +172,10 @@ class Lineage(Search[LineageSettings]):
                 del self._batches[batch.family.name]
                 self._must_cull = not self._batches
 
+    def on_reestimated(self, candidates: list[Candidate]) -> None:
+        for family in self.families.values():
+            family.members = ranked(family.members)
+
     def on_decided(self, decision: events.Decided, state: SearchState) -> None:
         match decision.kind, decision.group:
             case "plan", None:
@@ -208,7 +212,7 @@ class Lineage(Search[LineageSettings]):
 
 def bonus_weights(families: list[Family]) -> list[float]:
     """Weighs each family's chance of a bonus batch: half by its rank, half by its recent gain."""
-    order = sorted(families, key=lambda family: -family.members[0].fitness)
+    order = sorted(families, key=lambda family: -family.members[0].estimate)
     max_gain = max(family.recent_gain for family in families) or 1.0
     return [1 / (1 + order.index(family)) + family.recent_gain / max_gain for family in families]
 

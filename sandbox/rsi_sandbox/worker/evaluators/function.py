@@ -52,14 +52,15 @@ class FunctionEvaluator(base.TaskEvaluator):
                 results[0].recording = self._call(draw_picture, channel, programs[0], seeds[0])
 
     def _call(self, function: Callable[..., Any], channel: Channel, program: str, seed: int) -> Any:
-        """Load `program` in the guest, and return `function(proxy, seed)`."""
+        """Load `program` in the guest, and call `function` with it and the seed or instance."""
         channel.exchange(pickle.dumps((None, program)))
         proxy = _Program(channel, finite=not self.task["allow_non_finite"])
         rngs.current[0] = rngs.EpisodeRngs(seed)
+        case = self.task["instances"][seed] if self.task["instances"] else seed
         try:
             # The limit is doubled, because it also covers the program's separately timed calls.
             with _time_limit(2 * self.task["timeout"] + 1):
-                result = function(proxy, seed)
+                result = function(proxy, case)
         except (Exception, SystemExit) as error:
             message = f"the evaluator rejected the program: {self._describe(error)}"
             raise proxy._failure or ProgramFailure("invalid", message) from None

@@ -37,16 +37,24 @@ class PolicyEvaluator(base.TaskEvaluator):
 
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
         size = max(1, _MAX_EPISODES_AT_ONCE // len(request.programs))
+        metrics: list[list[Any]] = [[] for _ in results]
         for first in range(0, len(request.seeds), size):
             seeds = request.seeds[first : first + size]
             try:
-                self._run_batch(connect, request._replace(seeds=seeds), results)
+                batch = self._run_batch(connect, request._replace(seeds=seeds), results)
             except ProgramFailure as failure:
                 program, seed = divmod(failure.episode, len(seeds))
                 failure.episode = program * len(request.seeds) + first + seed
                 raise
+            for episode, reported in enumerate(batch):
+                metrics[episode // len(seeds)].append(reported)
+        for result, reported in zip(results, metrics, strict=True):
+            result.metrics = base.mean_metrics(reported)
 
-    def _run_batch(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
+    def _run_batch(
+        self, connect: Connect, request: Request, results: list[ProgramResult]
+    ) -> list[Any]:
+        """Adds a batch of episodes to `results`, and returns the metrics of each episode."""
         programs, seeds, max_steps, record = request
         limit = min(filter(None, (self.description["max_steps"], max_steps)))
         count = len(programs) * len(seeds)
@@ -75,8 +83,7 @@ class PolicyEvaluator(base.TaskEvaluator):
             if not math.isfinite(total):
                 raise ProgramFailure("invalid", f"the return is {total}", episode=episode)
             results[episode // len(seeds)].scores.append(total)
-        for result, first in zip(results, range(0, count, len(seeds)), strict=True):
-            result.metrics = base.mean_metrics(metrics[first : first + len(seeds)])
+        return metrics
 
     def _play(
         self, channel: Channel, envs: list[Env], seeds: list[int], limit: int, lengths: list[int]
