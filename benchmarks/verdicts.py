@@ -3,7 +3,7 @@
 Each run goes through the real engine, database and model client, with the default search. A
 scripted model proposes 40 programs, each scored once with noise of standard deviation 1. To make
 thousands of runs affordable the programs are scored in this process; `SANDBOX=local` or `docker`
-uses a real sandbox. `RUNS` sets the number of runs for each line, 300 by default.
+uses a real sandbox. `RUNS` sets the number of runs for each line, 200 by default.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from support import inprocess
 from support.model_server import ModelServer
 from support.noisy import replies, write_noisy
 
-_RUNS, _SANDBOX, _CANDIDATES = int(os.environ.get("RUNS", 300)), os.environ.get("SANDBOX"), 40
+_RUNS, _SANDBOX, _CANDIDATES = int(os.environ.get("RUNS", 200)), os.environ.get("SANDBOX"), 40
 Values = Callable[[random.Random], list[float]]
 
 
@@ -63,10 +63,8 @@ async def _runs(
 
 async def _main() -> None:
     for kind in ("seeds", "repeats"):
-        for confirm in (None, 80):
-            runs, what = await _runs(kind, _equal, confirm), f"--confirm {confirm or 'by default'}"
-            share = fmean(state.verdict.improved for state, _ in runs)
-            report(f"noise by {kind}: all equal, {what}", f"{share:.1%} say improved")
+        share = fmean(state.verdict.improved for state, _ in await _runs(kind, _equal, None))
+        report(f"noise by {kind}: all equal", f"{share:.1%} say improved")
         runs = await _runs(kind, _one_better, 80)
         proved = fmean(gain == 2 and state.verdict.improved for state, gain in runs)
         leads = fmean("VALUE = 2.0" in state.leader.code for state, _ in runs)
@@ -76,9 +74,8 @@ async def _main() -> None:
         runs = await _runs(kind, _spread, None)
         covered = fmean(state.verdict.low <= gain <= state.verdict.high for state, gain in runs)
         report("  true scores spread by 1", f"{covered:.1%} of intervals cover the true gain")
-    for drift in (0.3, -0.3):
-        share = fmean(s.verdict.improved for s, _ in await _runs("timing", _equal, 80, drift))
-        report(f"equal timings that drift by {drift:+.0%}", f"{share:.1%} say improved")
+    share = fmean(state.verdict.improved for state, _ in await _runs("timing", _equal, 80, 0.3))
+    report("equal timings that slow by 30%, --confirm 80", f"{share:.1%} say improved")
 
 
 def main() -> None:

@@ -96,7 +96,7 @@ def _line_parts(event: Event, state: RunState, colours: Palette) -> tuple[str, s
 
 
 def _describe_round(event: events.Scheduled) -> str:
-    times = text.counted(len(event.seeds), "time")
+    times = f"{len(event.seeds):,} times" if len(event.seeds) > 1 else "once"
     if event.purpose == "test":
         return f"Testing {', '.join(event.candidates[1:])} against the start, {times} each."
     if event.purpose == "pick":

@@ -94,6 +94,8 @@ def _summary_lines(reader: RunReader) -> Iterator[Text]:
     yield _labelled("Work", f"{view.work_done()}, {text.duration(state.clock.seconds)}")
     if best and best.result:
         origin = f"{best.id}, {best.order.operator}"
+        if state.verdict and state.verdict.best != best.result.score:
+            origin += ", as scored in the search"
         yield _labelled("Best score", _score_with_metrics(best.result, origin))
         yield _labelled("Held-out", _heldout(state))
     if (leader := state.leader) and leader is not best:

@@ -60,7 +60,8 @@ async def test_the_winner_is_the_truly_best_and_every_output_uses_it(server):
     rsi("export", "run")
     assert Path("run/best.py").read_text() == Path("run/export/best.py").read_text() == code
     assert verdict.text in Path("run/export/report.html").read_text()
-    assert verdict.text in " ".join(rsi("show", "run").stdout.split())
+    printed = " ".join(rsi("show", "run").stdout.split())
+    assert verdict.text in printed and "as scored in the search" in printed
     assert Comparison([state]).arms[0].best_at("episodes", 1000) == [state.candidates["c2"].score]
     opened = await rsi_engine.open_run("run")
     assert (opened.best.code, opened.leader.id) == (code, "c1")
