@@ -3,7 +3,8 @@
 Each run goes through the real engine, database and model client, with the default search. A
 scripted model proposes 40 programs, each scored once with noise of standard deviation 1. To make
 thousands of runs affordable the programs are scored in this process; `SANDBOX=local` or `docker`
-uses a real sandbox. `RUNS` sets the number of runs for each line, 200 by default.
+uses a real sandbox. `RUNS` sets the number of runs for each line, 200 by default. The
+intervals' coverage gets twice as many, since 200 runs only measure it to within 3%.
 """
 
 import asyncio
@@ -37,11 +38,11 @@ def _spread(rng: random.Random) -> list[float]:
 
 
 async def _runs(
-    kind: str, draw: Values, confirm: int | None, drift: float = 0.0
+    kind: str, draw: Values, confirm: int | None, drift: float = 0.0, count: int = _RUNS
 ) -> list[tuple[RunState, float]]:
     """Returns each run's state, with the true gain of the candidate that it tested."""
     results = []
-    for seed in range(_RUNS):
+    for seed in range(count):
         values = draw(random.Random(seed))
         with ModelServer() as server:
             server.script = replies(values)
@@ -71,7 +72,7 @@ async def _main() -> None:
         report(
             "  one better by 2, --confirm 80", f"{proved:.1%} prove it; {leads:.1%} lead with it"
         )
-        runs = await _runs(kind, _spread, None)
+        runs = await _runs(kind, _spread, None, count=2 * _RUNS)
         covered = fmean(state.verdict.low <= gain <= state.verdict.high for state, gain in runs)
         report("  true scores spread by 1", f"{covered:.1%} of intervals cover the true gain")
     share = fmean(state.verdict.improved for state, _ in await _runs("timing", _equal, 80, 0.3))
