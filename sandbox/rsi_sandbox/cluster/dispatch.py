@@ -98,8 +98,9 @@ class ClusterSandbox:
             self._announce(worker, is_new=False)
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+        # Python 3.11's `wait_for` drops a cancellation that comes just as its call finishes.
+        while running := [task for task in self._tasks if task.cancel()]:
+            await asyncio.wait(running, timeout=0.1)
         await asyncio.gather(*self._tasks, return_exceptions=True)
         if client := self._client:
             self._client = None

@@ -264,8 +264,8 @@ async def test_the_app_heads_a_run_with_its_verdict(server):
     await run(server, [0.0, 9.0], write_noisy(scorer=OVERFITTED))
     app = RsiApp(folder())
     async with app.run_test(size=(80, 24)):
-        first, *rest = (await shown(app, "fresh seeds).")).splitlines()
-    assert first.strip().startswith("Improved: ") and any("★ c2" in line for line in rest)
+        await shown(app, "★ c2")
+        assert (await shown(app, "fresh seeds).")).strip().startswith("Improved: ")
 
 
 def test_another_tools_task_is_confirmed_in_a_real_sandbox(server):
