@@ -2,8 +2,8 @@
 PYTHON ?= python3
 ARGS ?= run Acrobot-v1 --minutes 2
 BIN := .venv/bin
-QUICK := evolution/test_loop.py evolution/test_requests.py test_extending.py operators programs \
-    searches controllers/test_bandit.py runner/test_planning.py llm/test_replies.py util
+QUICK := search/test_loop.py search/test_requests.py search/algorithms test_extending.py proposing \
+    files tuning search/controllers/test_bandit.py launching/test_planning.py util
 UV := $(or $(shell command -v uv),$(BIN)/uv)
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python
 
@@ -13,8 +13,13 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python
 run: .venv/$(if $(filter train lab replay --record,$(ARGS)),.full,.run)
 	$(BIN)/rsi-tui $(ARGS)
 
+# Tests start hundreds of Pythons, and without bytecode each would compile what it imports.
+test quick: export PYTHONDONTWRITEBYTECODE :=
+
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	@# A sandbox cannot write bytecode, so this compiles what only sandboxes import.
+	@$(BIN)/python -c 'import gymnasium.envs.toy_text, pygame, sklearn.neighbors' > /dev/null
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
 quick: .venv/.dev
 	$(BIN)/pytest -q -n 2 -m "not docker" $(addprefix tests/engine/,$(QUICK))
@@ -51,6 +56,6 @@ endif
 	    || echo "Box2D could not be compiled, so LunarLander and BipedalWalker are missing."
 	@# Compiles just what runs use: a sandbox cannot write bytecode, and all of torch takes minutes.
 	@PYTHONDONTWRITEBYTECODE= $(BIN)/python -c 'import rsi_tui.cli.main, rsi_tui.cli.run_commands, \
-	    rsi_tui.app.application, rsi_engine.runner.process, rsi_engine.operators.tune.burst, \
+	    rsi_tui.app.application, rsi_engine.launching.process, rsi_engine.proposing.operators.tune.burst, \
 	    rsi_sandbox.backends.docker.backend, gymnasium.envs.classic_control, numpy.random, plotext'
 	@touch .venv/.run $@

@@ -5,8 +5,8 @@ import sys
 import tempfile
 
 NAMES = ("evaluation", "startup", "long_run", "calls", "environments", "openevolve", "engine")
-NAMES += ("app", "cluster", "repository")
-BY_NAME_ONLY = ("training", "no_model", "peer_tasks", "verdicts", "winner")
+NAMES += ("app", "cluster", "repository", "checking", "caching")
+BY_NAME_ONLY = ("training", "no_model", "peer_tasks", "verdicts", "winner", "behaviour", "power")
 
 if unknown := set(sys.argv[1:]) - {*NAMES, *BY_NAME_ONLY}:
     sys.exit(

@@ -26,13 +26,13 @@ import msgspec
 
 from benchmarks import report
 from benchmarks.cluster import processor_seconds
-from rsi_engine.core import events
-from rsi_engine.core.summary import summarise
-from rsi_engine.runner import launch
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage.database import open_database
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching import launch
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs import events
+from rsi_engine.runs.state.summary import summarise
+from rsi_engine.runs.storage.database import open_database
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from support.cli import COMMAND
 
 _CODE = "class Solution:\n    def act(self, observation):\n" + "        y = 1.5 * 2.5\n" * 10

@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from benchmarks import report
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.util import stats
 from rsi_sandbox.environments.bitcoin import Bitcoin
 from rsi_sandbox.environments.blackjack import Blackjack

@@ -15,7 +15,9 @@ import gymnasium as gym
 
 from benchmarks import report
 from rsi_sandbox.backends.docker.backend import DockerBackend
-from rsi_sandbox.client import WorkerSandbox
+from rsi_sandbox.factory import start_sandbox
+from rsi_sandbox.jobs import ProgramJob
+from rsi_sandbox.pool import WorkerPool
 from rsi_sandbox.protocol import Resources, Scoring
 from support.policies import policy
 
@@ -24,12 +26,10 @@ _TURNS = 15
 
 
 @contextlib.asynccontextmanager
-async def _sandbox(slots: int, *, in_process: bool = False) -> AsyncIterator[WorkerSandbox]:
+async def _sandbox(slots: int, *, in_process: bool = False) -> AsyncIterator[WorkerPool]:
     resources = Resources(slots=slots, in_process=in_process)
-    sandbox = WorkerSandbox(
-        DockerBackend("", print), Scoring(kind="policy", env_id="CartPole-v1"), resources, print
-    )
-    await sandbox.start()
+    scoring = Scoring(kind="policy", env_id="CartPole-v1")
+    sandbox = await start_sandbox(DockerBackend("", print), scoring, resources, print)
     try:
         yield sandbox
     finally:
@@ -57,10 +57,13 @@ def _bare(code: str, seeds: int, repeats: int) -> Work:
     return play
 
 
-def _ours(sandbox: WorkerSandbox, code: str, seeds: int, repeats: int) -> Work:
+def _ours(sandbox: WorkerPool, code: str, seeds: int, repeats: int) -> Work:
     async def play() -> None:
         outcomes = await asyncio.gather(
-            *(sandbox.evaluate([code], range(seeds)) for _ in range(repeats))
+            *(
+                sandbox.evaluate(ProgramJob((code,), seeds=tuple(range(seeds))))
+                for _ in range(repeats)
+            )
         )
         assert all(outcome.score for [outcome] in outcomes)
 

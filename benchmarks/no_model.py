@@ -18,9 +18,9 @@ from typing import NamedTuple
 import rsi_engine
 from benchmarks import report
 from benchmarks.peers import clone_of
-from rsi_engine.core import events
-from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs import events
+from rsi_engine.runs.storage.reader import open_reader
+from rsi_engine.runs.storage.run_folder import RunFolder
 
 
 class Row(NamedTuple):

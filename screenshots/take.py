@@ -13,8 +13,8 @@ from pathlib import Path
 import resvg_py
 from PIL import Image
 
-from rsi_engine.runner import launch
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching import launch
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
 from rsi_tui.options.start_commands import plan_command_line
 

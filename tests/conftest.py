@@ -1,14 +1,15 @@
 """Isolates each test from the developer's runs and keys, and defines the shared fixtures."""
 
 import functools
+import gc
 import os
 
 import docker
 import pytest
 from hypothesis import HealthCheck, settings
 
-from rsi_engine.runner import search_run
-from rsi_engine.storage import run_index
+from rsi_engine.launching import opening
+from rsi_engine.runs.storage import run_index
 from support import inprocess
 from support.cli import stop_engine
 from support.model_server import ModelServer
@@ -30,6 +31,17 @@ def _docker_answers():
         return docker.from_env().ping()
     except docker.errors.DockerException:
         return False
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Adds a worker to those of `-n auto`, since many tests mostly wait."""
+    return (yield) + 1
+
+
+def pytest_collection_finish():
+    # Otherwise each full collection walks every object of torch and of the collected tests.
+    gc.freeze()
 
 
 def pytest_runtest_setup(item):
@@ -62,5 +74,5 @@ def server():
 @pytest.fixture
 def hill(monkeypatch):
     """Gives the hill-climbing task's folder, and makes the engine score it in this process."""
-    monkeypatch.setattr(search_run, "open_sandbox", inprocess.open_fake_sandbox)
+    monkeypatch.setattr(opening, "open_sandbox", inprocess.open_fake_sandbox)
     return inprocess.write_hill()

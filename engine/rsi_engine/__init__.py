@@ -4,12 +4,14 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from rsi_engine.api import Program, Run, evaluate, evolve, generate, open_run, train
-    from rsi_engine.core.confirmation import Verdict
-    from rsi_engine.runner.scoring import Score
+    from rsi_engine.api import Program, Run, evaluate, evolve, generate, open_run, train, verify
+    from rsi_engine.launching.scoring import Score
+    from rsi_engine.runs.findings import Finding
+    from rsi_engine.runs.state.verdict import Verdict
     from rsi_engine.util.errors import RunError
 
 __all__ = [
+    "Finding",
     "Program",
     "Run",
     "RunError",
@@ -20,6 +22,7 @@ __all__ = [
     "generate",
     "open_run",
     "train",
+    "verify",
 ]
 
 

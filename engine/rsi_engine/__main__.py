@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 gc.disable()  # Imports make no garbage, and looking for it delays the first score.
-from rsi_engine.runner.process import main  # noqa: E402
+from rsi_engine.launching.process import main  # noqa: E402
 
 gc.freeze()
 gc.enable()

@@ -7,15 +7,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.confirmation import Verdict
-from rsi_engine.core.state import RunState
-from rsi_engine.runner import launch
-from rsi_engine.runner.planning import Plan, make_plan
-from rsi_engine.runner.scoring import Score, evaluate_plan, plan_evaluation
-from rsi_engine.runner.study_planning import plan_training
-from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_index import find_run
+from rsi_engine.launching import launch
+from rsi_engine.launching.planning import Plan, make_plan
+from rsi_engine.launching.scoring import Score, evaluate_plan, plan_evaluation
+from rsi_engine.launching.study_planning import plan_training
+from rsi_engine.launching.verify_planning import plan_verification
+from rsi_engine.runs.findings import Finding as Finding
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.verdict import Verdict
+from rsi_engine.runs.storage.reader import open_reader
+from rsi_engine.runs.storage.run_index import find_run
 from rsi_engine.util.errors import RunError
 
 PathLike = str | os.PathLike[str]
@@ -60,6 +62,11 @@ class Run:
 async def evolve(task: PathLike, *, out: PathLike | None = None, **options: Any) -> Run:
     """Runs a search to its end. If this is cancelled, the run stops, and can be resumed."""
     return await _run_to_end(make_plan(os.fspath(task), options), out)
+
+
+async def verify(folder: PathLike = ".", *, out: PathLike | None = None, **options: Any) -> Run:
+    """Judges one change to a repository, with the options of `rsi-tui verify`."""
+    return await _run_to_end(plan_verification(os.fspath(folder), options), out)
 
 
 async def train(env: str, *, out: PathLike | None = None, **options: Any) -> Run:

@@ -8,7 +8,7 @@ from textual.app import App, SystemCommand
 from textual.binding import Binding
 from textual.screen import Screen
 
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.screens.base import BaseScreen, RunChosen
 from rsi_tui.app.screens.picker import PickerScreen
 

@@ -9,11 +9,11 @@ import msgspec
 from rich.live import Live
 from rich.text import Text
 
-from rsi_engine.core.events import Event
-from rsi_engine.core.state import RunState
-from rsi_engine.runner.launch import failure_of
-from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching.launch import failure_of
+from rsi_engine.runs.events import Event
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.storage.reader import open_reader
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.cli import terminal
 from rsi_tui.rendering import overview, text
 from rsi_tui.rendering.printed_log import PrintedLog

@@ -6,8 +6,8 @@ import click
 
 from rsi_engine.analysis import json_output
 from rsi_engine.analysis.comparison import AXES, HELDOUT, Comparison
-from rsi_engine.storage.reader import open_reader, read_state
-from rsi_engine.storage.run_index import find_run, list_runs
+from rsi_engine.runs.storage.reader import open_reader, read_state
+from rsi_engine.runs.storage.run_index import find_run, list_runs
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import user_path
 from rsi_tui.cli import signals, terminal

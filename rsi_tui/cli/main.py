@@ -19,10 +19,12 @@ Examples:
   rsi-tui run CartPole-v1 --minutes 1
   rsi-tui run LunarLander-v3 --model openrouter/openai/gpt-oss-120b --dollars 2
   rsi-tui run . --command "python bench.py" --check "pytest -q" --model anthropic/claude-sonnet-5-5
+  rsi-tui verify --base main --command "python bench.py" --check "pytest -q"
   rsi-tui resume
 """
 _COMMANDS = {
     "run": "run_commands.run",
+    "verify": "run_commands.verify",
     "resume": "run_commands.resume",
     "fork": "run_commands.fork",
     "stop": "run_commands.stop",

@@ -13,16 +13,19 @@ import click
 from rsi_engine.config.options import convert_known, given_only, options_of
 from rsi_engine.config.spec import Budget
 from rsi_engine.config.training import MoreTraining
-from rsi_engine.core import commands, events
-from rsi_engine.core.state import RunState
-from rsi_engine.runner import launch
-from rsi_engine.storage import inbox
-from rsi_engine.storage.reader import open_reader, read_state
-from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.storage.run_index import find_run, listed
+from rsi_engine.launching import launch
+from rsi_engine.runs import commands, events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.verify_state import VERIFY
+from rsi_engine.runs.storage import inbox
+from rsi_engine.runs.storage.reader import open_reader, read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.run_index import find_run, listed
 from rsi_engine.util.errors import RunError
 from rsi_tui.cli import signals, terminal
 from rsi_tui.options import change_flags, flags, start_commands
+
+_EXIT_CODES = {"improved": 0, "no-gain": 3, "refused": 4}
 
 
 def _with_launch(declared: click.Command) -> click.Command:
@@ -43,6 +46,7 @@ def _with_launch(declared: click.Command) -> click.Command:
 
 
 run = _with_launch(start_commands.run)
+verify = _with_launch(start_commands.verify)
 fork = _with_launch(start_commands.fork)
 train = _with_launch(start_commands.train)
 lab = _with_launch(start_commands.lab)
@@ -127,7 +131,7 @@ async def _watch(folder: RunFolder, after: int, notices: _NoticePrinter, *, as_j
 
     exit_code = signals.on_stop_signals(lambda: inbox.send(folder, commands.Stop()))
     await headless.follow(folder, after=after, skip=notices.printed, as_json=as_json)
-    return exit_code()
+    return exit_code() or await _exit_code_of_verdict(folder)
 
 
 async def _open_app(folder: RunFolder | None) -> int:
@@ -139,7 +143,15 @@ async def _open_app(folder: RunFolder | None) -> int:
         await app.run_async()
     if app.watched and (error := await _print_result(app.watched)):
         raise error
-    return exit_code() or app.return_code or 0
+    return exit_code() or app.return_code or await _exit_code_of_verdict(folder)
+
+
+async def _exit_code_of_verdict(folder: RunFolder | None) -> int:
+    """Returns 0, unless the run was to judge a change and has not found it improved."""
+    if folder is None or listed(folder).summary.search != VERIFY:
+        return 0
+    verdict = (await read_state(folder)).verdict
+    return _EXIT_CODES[verdict.outcome] if verdict else 1
 
 
 async def _print_result(folder: RunFolder) -> RunError | None:

@@ -9,11 +9,11 @@ from rich.text import Text
 from rsi_engine.config.options import Option, options_of
 from rsi_engine.config.repository import RepositoryOptions
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.evaluation.videos import record_top
-from rsi_engine.runner.options import Files
-from rsi_engine.runner.scoring import Score, evaluate_plan, plan_evaluation
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_index import find_run
+from rsi_engine.launching.options import Files
+from rsi_engine.launching.scoring import Score, evaluate_plan, plan_evaluation
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_index import find_run
+from rsi_engine.scoring.videos import record_top
 from rsi_tui.cli import signals, terminal
 from rsi_tui.options import flags
 from rsi_tui.rendering import text

@@ -52,7 +52,7 @@ def init(folder: Path) -> None:
 @signals.run_async
 async def doctor(image: str | None, as_json: bool, **options: Any) -> int:
     """Check Docker, confinement, the GPU, extras and a model. Nothing is spent."""
-    from rsi_engine.runner.doctor import all_checks
+    from rsi_engine.launching.doctor import all_checks
 
     models, checks = Models(**convert_known(Models, given_only(options))), []
     async for check in all_checks(models, image, terminal.notice):

@@ -26,8 +26,9 @@ def on_stop_signals(handle: Callable[[], object]) -> Callable[[], int]:
         exit_codes.append(128 + number)
         handle()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, receive, number)
+    if threading.current_thread() is threading.main_thread():  # No other thread gets signals.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, receive, number)
     return lambda: next(iter(exit_codes), 0)
 
 

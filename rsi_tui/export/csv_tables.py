@@ -4,9 +4,9 @@ import collections
 from collections.abc import Sequence
 
 from rsi_engine.analysis.json_output import confirmed_score
-from rsi_engine.core import events
-from rsi_engine.core.state import RunState
-from rsi_engine.core.study_state import BANDS, StudyResults, StudyState
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.study_state import BANDS, StudyResults, StudyState
 from rsi_tui.rendering import text
 
 Table = tuple[Sequence[str], list[Sequence[object]]]

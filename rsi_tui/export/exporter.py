@@ -2,22 +2,24 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 from pathlib import Path
 
-from rsi_engine.core import events
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.storage.best_patch import best_patch
-from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.best_patch import best_patch
+from rsi_engine.runs.storage.reader import open_reader
+from rsi_engine.runs.storage.report import REPORT, markdown_report
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import UsageError, explaining_os_errors
 from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 from rsi_tui.export.csv_tables import tables_of
 
-_MARKER = ".exported"  # This file holds the id of the run that was exported to its folder.
+_MARKER = ".exported"  # This file holds the id of the run, and the date at which its export ended.
 
 
 async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
@@ -27,7 +29,11 @@ async def export(folder: RunFolder, to: Path | None = None) -> list[Path]:
         replies = [r for r in await reader.database.replies() if isinstance(r, events.Replied)]
     to = to or folder.path / "export"
     _check_destination(to, reader.state)
-    return await asyncio.to_thread(_write, reader.state, reader.status, replies, folder, to)
+    try:
+        return await asyncio.to_thread(_write, reader.state, reader.status, replies, folder, to)
+    finally:
+        with contextlib.suppress(OSError):
+            os.utime(to / _MARKER)
 
 
 def _check_destination(to: Path, state: RunState) -> None:
@@ -35,10 +41,19 @@ def _check_destination(to: Path, state: RunState) -> None:
     with explaining_os_errors(f"Cannot export to {to}", UsageError):
         with contextlib.suppress(FileNotFoundError):
             if (to / _MARKER).read_text(errors="replace") == state.id:
+                _refuse_edits(to)
                 return
         if not to.exists() or not any(to.iterdir()):
             return
     raise UsageError(f"{to} is not empty. Give --to a new or empty folder.")
+
+
+def _refuse_edits(to: Path) -> None:
+    exported = (to / _MARKER).stat().st_mtime_ns
+    for path in sorted(to.rglob("[!.]*")):
+        if path.is_file() and path.stat().st_mtime_ns > exported:
+            cause = f"{path} has changed since it was exported"
+            raise UsageError(f"{cause}. Give --to another folder, or delete that file.")
 
 
 def _write(
@@ -65,7 +80,10 @@ def _write(
     if state.best and not state.task.repository:
         write_file(best := to / f"best{suffix}", str(state.best.code).encode())
         written.append(best)
-    if state.best and isinstance(state, SearchState):
+    if state.task.change and state.verdict:
+        write_file(to / REPORT, markdown_report(state, state.task.change, state.verdict).encode())
+        written.append(to / REPORT)
+    if state.best and isinstance(state, SearchState) and not state.task.change:
         write_file(patch := to / "best.patch", best_patch(state).encode())
         written.append(patch)
     for each in state.candidates.scored:

@@ -8,9 +8,9 @@ from pathlib import Path
 import jinja2
 
 from rsi_engine.analysis import figures
-from rsi_engine.core.candidates import Candidate, score_key
-from rsi_engine.core.state import RunState
-from rsi_engine.core.study_state import LabState, StudyState
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import Candidate, score_key
+from rsi_engine.runs.state.study_state import LabState, StudyState
 from rsi_engine.tasks.base import Task
 from rsi_tui.rendering import overview, study_results, text
 from rsi_tui.rendering.candidates import diff_lines

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from rsi_engine.config.options import given_only
-from rsi_engine.runner.changes import CHANGEABLE
-from rsi_engine.runner.options import ALL_KEYS
+from rsi_engine.launching.changes import CHANGEABLE
+from rsi_engine.launching.options import ALL_KEYS
 from rsi_engine.util.errors import UsageError
 from rsi_tui.options import flags
 

@@ -84,13 +84,22 @@ def _default_text(option: Option) -> str | None:
     return f"{option.default:g}" if isinstance(option.default, float) else str(option.default)
 
 
+def _only_metric(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Refuses a second `--metric`, which would otherwise replace the first without a word."""
+    if len(given) > 1:
+        example = f"--guard '{given[1]}>=1x'"
+        raise click.UsageError(f"A run has one --metric. To hold another, use a guard: {example}.")
+    return given[0] if given else None
+
+
 def _make_flag(option: Option, title: str) -> Flag:
     about, choices, default = option.about, option.choices, _default_text(option)
     flag = Flag(
         [option.flag, option.key],
         default=None,
         is_flag=option.is_switch or None,
-        multiple=about.repeatable,
+        multiple=about.repeatable or option.key == "metric",
+        callback=_only_metric if option.key == "metric" else None,
         metavar=None if option.is_switch else about.metavar or "NAME",
         help=about.help
         + (f" One of {', '.join(choices)}." if choices else "")

@@ -5,24 +5,25 @@ runs from these declarations, so they accept the same flags and give the same er
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from rsi_engine.config.labs import LABS, settings_by_lab
-from rsi_engine.config.options import options_of
+from rsi_engine.config.options import Option, options_of
 from rsi_engine.config.repository import RepositoryOptions
+from rsi_engine.config.requirements import Requirements
 from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.training import ALGORITHMS, AlgorithmChoice, ConfigFile, Limits
-from rsi_engine.runner import study_planning
-from rsi_engine.runner.forking import plan_fork
-from rsi_engine.runner.options import Files, Methods
-from rsi_engine.runner.planning import Plan, make_plan
-from rsi_engine.searches.registry import SEARCH_SETTINGS
-from rsi_engine.storage.run_index import find_run
+from rsi_engine.launching import study_planning, verify_planning
+from rsi_engine.launching.forking import plan_fork
+from rsi_engine.launching.options import Files, Methods
+from rsi_engine.launching.planning import Plan, make_plan
+from rsi_engine.runs.storage.run_index import find_run
+from rsi_engine.search.algorithms.registry import SEARCH_SETTINGS
 from rsi_engine.util.errors import UsageError, describe_os_error
 from rsi_engine.util.files import user_path
 from rsi_tui.options import flags
@@ -37,9 +38,19 @@ def _shared_flags(callback: flags.F) -> flags.F:
     return out(flags.as_json(flags.no_ui()(callback)))
 
 
-def _search_flags(command: click.Command) -> click.Command:
-    sections = {
+def _with_sections(sections: dict[str, list[Option]]) -> Callable[[click.Command], click.Command]:
+    def add(command: click.Command) -> click.Command:
+        for title, options in reversed(sections.items()):
+            command = flags.section(title, options)(command)
+        return command
+
+    return add
+
+
+_search_flags = _with_sections(
+    {
         "A repository": options_of(RepositoryOptions),
+        "What must hold": options_of(Requirements),
         "Search": [*options_of(Methods), *options_of(Spec)],
         "Budget (the first limit reached ends the run)": options_of(Budget),
         "Models": options_of(Models),
@@ -47,9 +58,7 @@ def _search_flags(command: click.Command) -> click.Command:
         "Files": options_of(Files),
         "Each search's own settings": flags.merge_options(SEARCH_SETTINGS),
     }
-    for title, options in reversed(sections.items()):
-        command = flags.section(title, options)(command)
-    return command
+)
 
 
 @_search_flags
@@ -59,6 +68,19 @@ def _search_flags(command: click.Command) -> click.Command:
 async def run(task: str, **options: Any) -> Plan:
     """Evolve a program. TASK is a Gymnasium id, a built-in task, a folder or a repository."""
     return await asyncio.to_thread(make_plan, task, options)
+
+
+@_with_sections(verify_planning.SECTIONS)
+@click.command(cls=flags.SectionedCommand)
+@click.argument("folder", metavar="[DIR]", default=".")
+@_shared_flags
+async def verify(folder: str, **options: Any) -> Plan:
+    """Judge a change to a repository: is it better, and still right?
+
+    It exits 0 if the change is improved, 3 if no gain is shown, and 4 if it is refused.
+    Your files and your git index are left as they are.
+    """
+    return await asyncio.to_thread(verify_planning.plan_verification, folder, options)
 
 
 @_search_flags

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator
 
 from rich.text import Text
 
-from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.state import RunState
+from rsi_engine.files.file_set import OneFile
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.tasks.base import Task
 from rsi_tui.rendering import text
 from rsi_tui.rendering.text import Palette, one_line, safe
@@ -94,8 +95,12 @@ def _sections(event: events.Event, colours: Palette) -> Iterator[tuple[str, str,
 
 
 def diff_lines(task: Task, before: Candidate, after: Candidate) -> list[str]:
-    diff = task.diff(before.code or "", after.code or "", (before.id, after.id))
+    """Returns the lines of a unified diff between two candidates' files."""
+    files = task.file_set(before.code or "")
+    diff = files.diff(task.file_set(after.code or ""))
     lines = diff.replace("\r\n", "\n").split("\n")[:-1]
+    if lines and isinstance(files, OneFile):  # Its name says less than the candidates' do.
+        lines[:2] = [f"--- {before.id}", f"+++ {after.id}"]
     if len(lines) > _MAX_DIFF_LINES:
         return [
             *lines[:_MAX_DIFF_LINES],

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.util.stats import bounded
 from rsi_tui.rendering.text import Palette
 

@@ -2,17 +2,21 @@
 
 from rich.text import Text
 
-from rsi_engine.core.candidates import START
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.rendering import estimates, text
-from rsi_tui.rendering.text import Palette
+from rsi_tui.rendering.findings import verdict_line
+from rsi_tui.rendering.text import Palette, one_line
 
 _CHOICE = ("Operators' UCB values:", "Operators' Q-values:")
 
 
 def headline(state: SearchState, colours: Palette, *, is_live: bool) -> Text:
-    if verdict := state.verdict:
-        return Text(verdict.text, f"bold {colours.good if verdict.improved else colours.warn}")
+    """Gives the verdict or, until there is one, the gain so far and how far to trust it."""
+    if state.verdict:
+        return verdict_line(state.verdict, colours)
+    if state.task.change:
+        return one_line(f"Judging {state.task.change.title}.")
     if (best := state.best) is None:
         return Text("Scoring the starting program.", colours.muted)
     start = state.candidates[START]
@@ -43,8 +47,12 @@ def stage(state: SearchState) -> str:
     if (confirmation := state.confirmation) is None:
         return ""
     doing = "Testing the winner against the start" if state.leaders.winner else "Picking the winner"
+    if state.task.change:
+        doing = "Testing the change against the base"
+    if state.leaders.winner and not state.evidence.open_round:
+        return "Checking the change" if state.task.change else "Checking the winner"
     used, planned = confirmation.evaluations_used, confirmation.plan.evaluations
-    return f"{doing}: {used:,} of {planned:,} evaluations"
+    return f"{doing}: {used:,} of up to {planned:,} evaluations"
 
 
 def controller_choice(state: SearchState, colours: Palette) -> Text:

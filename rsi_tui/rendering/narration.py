@@ -1,115 +1,173 @@
 """Describes each event of a run in one line, for the app's activity stream and for `--no-ui`."""
 
+from typing import NamedTuple
+
 from rich.text import Text
 
-from rsi_engine.core import commands, events
-from rsi_engine.core.candidates import START
-from rsi_engine.core.confirmation import Verdict
-from rsi_engine.core.events import Event
-from rsi_engine.core.state import RunState
+from rsi_engine.runs import commands, events
+from rsi_engine.runs.events import Event
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.verdict import verdict_of
 from rsi_tui.rendering import text
+from rsi_tui.rendering.findings import verdict_colour
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.study_results import claim_line
 from rsi_tui.rendering.text import Palette, one_line
 
 
+class _Line(NamedTuple):
+    glyph: str
+    style: str
+    message: str
+
+
 def describe_event(event: Event, state: RunState, colours: Palette) -> Text:
+    """Returns an event's line, which is empty for an event that has none."""
     if isinstance(event, events.Claimed):
         return claim_line(event, colours)
-    if parts := _line_parts(event, state, colours):
-        glyph, style, message = parts
-        subject = f"{id} " if (id := getattr(event, "candidate", None)) else ""
-        return Text.assemble((f"{glyph} {subject}", style), one_line(message, limit=500))
+    for describe in (_about_run, _about_calls, _about_candidate, _about_judging, _about_study):
+        line = describe(event, state, colours)
+        if line:
+            id = getattr(event, "candidate", None)
+            opening = f"{line.glyph} {id} " if id else f"{line.glyph} "
+            return Text.assemble((opening, line.style), one_line(line.message, limit=500))
     return Text()
 
 
-def _line_parts(event: Event, state: RunState, colours: Palette) -> tuple[str, str, str] | None:
-    """Returns the glyph, its style and the message, or None for an event that has no line."""
+def _about_run(event: Event, state: RunState, colours: Palette) -> _Line | None:
     match event:
         case events.Opened():
-            return "●", colours.accent, f"{state.task.name} · {view_of(state).setting()}"
-        case events.Observed():
-            value = f"{event.mean:.4g} (quartiles {event.low:.4g} to {event.high:.4g})"
-            where = f"at {event.x:,.10g} {event.axis}"
-            return "·", colours.muted, f"{event.arm}: {event.chart} {value} {where}"
-        case events.Checkpointed():
-            return "↓", colours.muted, "Saved a checkpoint."
-        case events.Concluded():
-            return "◆", colours.accent, f"{event.arm}: {event.metric} {text.score(event.mean)}"
+            return _Line("●", colours.accent, f"{state.task.name} · {view_of(state).setting()}")
         case events.Noticed(level="info" | "limit"):
-            return "·", colours.muted, event.text
+            return _Line("·", colours.muted, event.text)
         case events.Noticed():
-            return "!", colours.warn, event.text
+            return _Line("!", colours.warn, event.text)
+        case events.Froze():
+            length = text.duration(event.seconds)
+            message = f"The run stood still for {length}, which is not counted."
+            return _Line("!", colours.warn, message)
+        case events.Decided():
+            return _Line("»", colours.accent, event.text)
+        case events.Steered():
+            return _Line("»", colours.warn, _describe_command(event.command))
+        case events.Stopped():
+            style = colours.bad if event.status == "failed" else colours.good
+            return _Line("■", style, f"{event.status.capitalize()}: {event.reason}")
+    return None
+
+
+def _about_calls(event: Event, state: RunState, colours: Palette) -> _Line | None:
+    match event:
         case events.Asked(model=str(model)):
-            return "→", colours.muted, f"{_origin(event)}: asking {model}"
+            return _Line("→", colours.muted, f"{_origin(event)}: asking {model}")
         case events.Consulted():
-            return "→", colours.muted, f"asking the model: {event.topic}"
+            return _Line("→", colours.muted, f"asking the model: {event.topic}")
         case events.Replied():
             usage = f"{text.counted(event.output_tokens, 'token')}, {event.seconds:.1f} s"
             cost = f", {text.dollars(event.dollars)}" if event.dollars else ""
-            return "←", colours.muted, f"{event.purpose} reply: {usage}{cost}"
+            return _Line("←", colours.muted, f"{event.purpose} reply: {usage}{cost}")
         case events.Unanswered():
             cost = f"It may have cost {text.dollars(event.dollars)}, which is counted."
-            return "!", colours.warn, f"got no reply: {event.reason.rstrip('.')}. {cost}"
-        case events.Froze():
-            length = text.duration(event.seconds)
-            return "!", colours.warn, f"The run stood still for {length}, which is not counted."
+            return _Line("!", colours.warn, f"got no reply: {event.reason.rstrip('.')}. {cost}")
+    return None
+
+
+def _about_candidate(event: Event, state: RunState, colours: Palette) -> _Line | None:
+    match event:
         case events.Repaired():
-            return "↻", colours.warn, "repaired"
+            return _Line("↻", colours.warn, "repaired")
         case events.Rejected(kind="read"):
-            return "→", colours.muted, event.error
+            return _Line("→", colours.muted, event.error)
         case events.Rejected(candidate=id) if state.candidates[id].order.model:
-            return "!", colours.warn, event.error
+            return _Line("!", colours.warn, event.error)
         case events.Scored():
-            candidate = state.candidates[event.candidate]
-            message = f"{text.score(event.score)}  {_origin(candidate.order)}: {candidate.title}"
-            if candidate.was_best and candidate.id != START:
-                return "★", colours.good, f"new best {message}"
-            return "✓", colours.muted, message.removesuffix(": ")
-        case events.Promoted():
-            return "★", colours.good, "promoted to best: it won a tie on fresh seeds or on size"
-        case events.Calibrated():
-            return "·", colours.muted, event.text
-        case events.Scheduled():
-            return "»", colours.accent, _describe_round(event)
-        case events.Confirming():
-            return "»", colours.accent, f"The search is over: {event.reason}."
-        case events.Picked():
-            return "★", colours.good, "is picked as the winner"
-        case events.Ablated(needed=True):
-            return "·", colours.muted, f"needs its change at {event.place}"
-        case events.Ablated():
-            return "·", colours.accent, f"does not need its change at {event.place}"
-        case events.Tested():
-            style = colours.good if event.improved else colours.warn
-            return "◆", style, Verdict.of(event, state.task.sign).text
+            return _about_score(event, state, colours)
         case events.Failed():
-            return "✗", colours.bad, f"failed: {event.error}"
+            return _Line("✗", colours.bad, f"failed: {event.error}")
         case events.Skipped():
-            return "–", colours.muted, f"skipped: {event.reason}"
-        case events.Measured():
-            panel = "held-out" if event.panel == "heldout" else "fresh"
-            unit = "instance" if state.task.instances else "seed"
-            if event.error:
-                return "!", colours.warn, f"fails on {panel} {unit}s: {event.error}"
-            seeds = text.counted(len(event.scores), f"{panel} {unit}")
-            return "◆", colours.accent, f"{text.score(event.score)} on {seeds}"
+            return _Line("–", colours.muted, f"skipped: {event.reason}")
+        case events.Recorded(path=str(path)):
+            return _Line("▶", colours.accent, f"recorded as {path}")
         case events.Recorded():
-            message = f"recorded as {event.path}" if event.path else f"not recorded: {event.error}"
-            return "▶", colours.accent, message
-        case events.Decided():
-            return "»", colours.accent, event.text
-        case events.Steered():
-            return "»", colours.warn, _describe_command(event.command)
-        case events.Stopped():
-            style = colours.bad if event.status == "failed" else colours.good
-            return "■", style, f"{event.status.capitalize()}: {event.reason}"
+            return _Line("▶", colours.accent, f"not recorded: {event.error}")
+    return None
+
+
+def _about_score(event: events.Scored, state: RunState, colours: Palette) -> _Line:
+    candidate = state.candidates[event.candidate]
+    score = text.score(event.score)
+    if state.task.change:
+        side = "base" if candidate.id == START else "change"
+        return _Line("✓", colours.muted, f"{score}  the {side}, on its first run")
+    message = f"{score}  {_origin(candidate.order)}: {candidate.title}"
+    if candidate.was_best and candidate.id != START:
+        return _Line("★", colours.good, f"new best {message}")
+    return _Line("✓", colours.muted, message.removesuffix(": "))
+
+
+def _about_judging(event: Event, state: RunState, colours: Palette) -> _Line | None:
+    match event:
+        case events.Promoted():
+            message = "promoted to best: it won a tie on fresh seeds or on size"
+            return _Line("★", colours.good, message)
+        case events.Calibrated():
+            return _Line("·", colours.muted, event.text)
+        case events.Scheduled():
+            return _Line("»", colours.accent, _describe_round(event))
+        case events.Confirming():
+            return _Line("»", colours.accent, f"The search is over: {event.reason}.")
+        case events.Picked():
+            return _Line("★", colours.good, "is picked as the winner")
+        case events.Ablated(needed=True):
+            return _Line("·", colours.muted, f"needs its change at {event.place}")
+        case events.Ablated():
+            return _Line("·", colours.accent, f"does not need its change at {event.place}")
+        case events.Required():
+            must = "must be the start's" if event.results == "same" else "may differ"
+            return _Line("·", colours.muted, f"Results {must}, since {event.reason} (--results).")
+        case events.Inspected():
+            return _Line("·", colours.muted, f"was checked: {event.topic}")
+        case events.Refused():
+            return _Line("✗", colours.bad, f"is refused: {event.error}")
+        case events.Measured():
+            return _about_measurement(event, state, colours)
+        case events.Tested():
+            verdict = verdict_of(event, state.task)
+            return _Line("◆", verdict_colour(verdict, colours), verdict.text)
+    return None
+
+
+def _about_measurement(event: events.Measured, state: RunState, colours: Palette) -> _Line:
+    panel = "held-out" if event.panel == "heldout" else "fresh"
+    unit = "instance" if state.task.instances else "seed"
+    if event.error:
+        return _Line("!", colours.warn, f"fails on {panel} {unit}s: {event.error}")
+    seeds = text.counted(len(event.scores), f"{panel} {unit}")
+    return _Line("◆", colours.accent, f"{text.score(event.score)} on {seeds}")
+
+
+def _about_study(event: Event, state: RunState, colours: Palette) -> _Line | None:
+    match event:
+        case events.Observed():
+            value = f"{event.mean:.4g} (quartiles {event.low:.4g} to {event.high:.4g})"
+            where = f"at {event.x:,.10g} {event.axis}"
+            return _Line("·", colours.muted, f"{event.arm}: {event.chart} {value} {where}")
+        case events.Checkpointed():
+            return _Line("↓", colours.muted, "Saved a checkpoint.")
+        case events.Concluded():
+            result = f"{event.metric} {text.score(event.mean)}"
+            return _Line("◆", colours.accent, f"{event.arm}: {result}")
     return None
 
 
 def _describe_round(event: events.Scheduled) -> str:
     times = f"{len(event.seeds):,} times" if len(event.seeds) > 1 else "once"
+    if event.purpose == "test" and event.stage:
+        return f"It is not clear yet, so the test goes on, {times} each."
     if event.purpose == "test":
+        if event.most_pairs and event.most_pairs > len(event.seeds):
+            times = f"{len(event.seeds):,} to {event.most_pairs:,} times"
         return f"Testing {', '.join(event.candidates[1:])} against the start, {times} each."
     if event.purpose == "pick":
         return f"Scoring {len(event.candidates)} finalists {times} each."

@@ -7,13 +7,16 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from rsi_engine.core import events
-from rsi_engine.core.candidates import TRIM
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.storage.reader import RunReader
-from rsi_engine.storage.run_index import Listed
+from rsi_engine.config.change import Change
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import TRIM
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.reader import RunReader
+from rsi_engine.runs.storage.report import REPORT
+from rsi_engine.runs.storage.run_index import Listed
 from rsi_tui.rendering import text
+from rsi_tui.rendering.findings import finding_line
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.text import Palette, one_line, table
 
@@ -94,17 +97,47 @@ def _with_headline(reader: RunReader, lines: Iterable[Text]) -> Text:
 
 def can_apply(state: RunState) -> bool:
     """Says whether a run has shown a gain, and knows which of the user's files to change."""
-    task, verdict = state.task, state.verdict
-    return bool(verdict and verdict.improved and (task.repository or task.program_path))
+    task = state.task
+    has_place = (task.repository or task.program_path) and not task.change
+    return bool(state.verdict and state.verdict.improved and has_place)
 
 
 def summary_lines(reader: RunReader, colours: Palette = _COLOURS) -> Iterator[Text]:
     """Yields labelled lines. They are not a table, so that a long path is never folded."""
-    state, status, folder, view = reader.state, reader.status, reader.folder, view_of(reader.state)
-    stopped, best = state.engine.stopped, state.best
+    state = reader.state
+    status = reader.status
+    stopped = state.engine.stopped
+    for number, finding in enumerate(state.verdict.findings if state.verdict else ()):
+        yield _labelled("" if number else "Findings", finding_line(finding, colours))
     reason = one_line(f": {stopped.reason}" if stopped and status == "finished" else "")
     yield _labelled("Run", one_line(f"{state.id}  ") + colours.status(status) + reason)
-    yield _labelled("Work", f"{view.work_done()}, {text.duration(state.clock.seconds)}")
+    yield _labelled("Work", f"{view_of(state).work_done()}, {text.duration(state.clock.seconds)}")
+    if state.task.change:
+        yield from _change_lines(reader, state.task.change)
+    else:
+        yield from _winner_lines(reader)
+    for warning in state.warnings():
+        yield _labelled("Warning", one_line(warning, colours.warn, 1000))
+    if state.engine.trouble and status == "running":
+        yield _labelled("Trouble", one_line(state.engine.trouble, colours.warn))
+    if status in ("stopped", "interrupted", "running"):
+        verb = "Watch" if status == "running" else "Continue"
+        yield _labelled(verb, text.command("resume", reader.folder.path))
+
+
+def _change_lines(reader: RunReader, change: Change) -> Iterator[Text]:
+    state = reader.state
+    yield _labelled("Change", change.title)
+    if state.best_heldout:
+        yield _labelled("Held-out", _heldout(state))
+    if state.verdict:
+        yield _labelled("Report", text.short_path(reader.folder.path / REPORT))
+
+
+def _winner_lines(reader: RunReader) -> Iterator[Text]:
+    state = reader.state
+    best = state.best
+    leader = state.leader
     if best and best.result:
         origin = f"{best.id}, {best.order.operator}"
         if state.verdict and state.verdict.best != best.result.score:
@@ -112,7 +145,7 @@ def summary_lines(reader: RunReader, colours: Palette = _COLOURS) -> Iterator[Te
         yield _labelled("Best score", _score_with_metrics(best.result, origin))
         yield _labelled("Held-out", _heldout(state))
     original = state.candidates.first_parent(best) if best and best.order.operator == TRIM else best
-    if (leader := state.leader) and leader is not original:
+    if leader and leader is not original:
         note = f"({leader.id} had the top search score, but not the best when scored again)"
         yield _labelled("Leader", f"{text.score(leader.score)}  {note}")
     if original and original is not best and isinstance(state, SearchState) and state.confirmation:
@@ -120,20 +153,14 @@ def summary_lines(reader: RunReader, colours: Palette = _COLOURS) -> Iterator[Te
         places = ", ".join(each.place for each in trials if not each.needed)
         whole = f"programs/{original.id}.patch has them"
         yield _labelled("Trimmed", f"changes that the gain does not need, at {places} ({whole})")
-    if cost := view.cost():
+    cost = view_of(state).cost()
+    if cost:
         yield _labelled("Cost", cost)
     if best:
-        path = text.short_path(folder.best_program(state.task.suffix))
+        path = text.short_path(reader.folder.best_program(state.task.suffix))
         yield _labelled("Patch" if state.task.repository else "Program", path)
     if can_apply(state):
         yield _labelled("Apply", f"rsi-tui apply {state.id}")
-    for warning in state.warnings():
-        yield _labelled("Warning", one_line(warning, colours.warn, 1000))
-    if state.engine.trouble and status == "running":
-        yield _labelled("Trouble", one_line(state.engine.trouble, colours.warn))
-    if status in ("stopped", "interrupted", "running"):
-        verb = "Watch" if status == "running" else "Continue"
-        yield _labelled(verb, text.command("resume", folder.path))
 
 
 def _heldout(state: RunState) -> str:

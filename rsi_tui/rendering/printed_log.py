@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from rsi_engine.core import events
-from rsi_engine.core.candidates import START
-from rsi_engine.core.state import RunState
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import START
 from rsi_tui.rendering.narration import describe_event
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.text import Palette, one_line
@@ -42,7 +42,7 @@ class PrintedLog:
             elif event.time - self._last_best < _SECONDS_BETWEEN_BESTS:
                 self._held_best = line
                 return
-            elif event.candidate != START:
+            elif event.candidate != START and not state.task.change:
                 self._last_best = event.time
             yield line
 

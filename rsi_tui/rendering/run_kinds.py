@@ -1,4 +1,4 @@
-"""Holds what differs in the text for a search, a training run and a lab: one view class each."""
+"""Holds what differs in the text for each kind of run: one view class each."""
 
 from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
@@ -7,12 +7,14 @@ from rich.console import RenderableType
 from rich.text import Text
 
 from rsi_engine.config.budget import shares_used
-from rsi_engine.core import events
-from rsi_engine.core.events import Event
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.core.study_state import RETURN_CHARTS, LabState, StudyState, TrainingState
+from rsi_engine.runs import events
+from rsi_engine.runs.events import Event
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.study_state import RETURN_CHARTS, LabState, StudyState, TrainingState
+from rsi_engine.runs.state.verify_state import VerifyState
 from rsi_tui.rendering import study_results, text
+from rsi_tui.rendering.findings import verdict_line
 from rsi_tui.rendering.text import Palette, one_line, table
 
 _LEADERS_SHOWN = 5
@@ -134,8 +136,8 @@ class SearchView(RunView[SearchState]):
 
     def headline(self, colours: Palette, *, is_live: bool) -> Text:
         state = self.state
-        if verdict := state.verdict:
-            return Text(verdict.text, f"bold {colours.good if verdict.improved else colours.warn}")
+        if state.verdict:
+            return verdict_line(state.verdict, colours)
         if state.needs_test and not is_live:
             return Text("Not confirmed: the best score may be luck.", f"bold {colours.warn}")
         return Text()
@@ -153,6 +155,47 @@ class SearchView(RunView[SearchState]):
             cost = text.dollars(used.known_dollars)
             usage.add_row(one_line(name), *(f"{n:,}" for n in counts), cost)
         return [leaders, Text(), usage, Text()] if state.best else []
+
+
+class VerifyView(SearchView):
+    """Describes the judging of one change by how far its test has got."""
+
+    has_budget = False
+    how_to_extend = ""
+
+    def setting(self) -> str:
+        report = self.state.engine.sandbox
+        return f"verify · {report.backend} sandbox" if report else "verify · starting"
+
+    def progress(self, now: float) -> tuple[float | None, str]:
+        confirmation = self.state.confirmation
+        if self.state.verdict:
+            return 1.0, self.work_done()
+        if confirmation is None:
+            return 0.0, self.work_done()
+        return confirmation.evaluations_used / confirmation.plan.evaluations, self.work_done()
+
+    def work_done(self) -> str:
+        return f"{text.counted(self.state.usage.total.episodes, 'run')} of the command"
+
+    def is_printed(self, event: Event) -> bool:
+        is_result = isinstance(event, events.Settled)
+        return is_result or super().is_printed(event)
+
+    def is_in_activity(self, event: Event) -> bool:
+        is_of_a_search = isinstance(event, events.Confirming | events.Picked)
+        return not is_of_a_search and super().is_in_activity(event)
+
+    def cost(self) -> str:
+        return ""
+
+    def headline(self, colours: Palette, *, is_live: bool) -> Text:
+        if self.state.verdict:
+            return verdict_line(self.state.verdict, colours)
+        return Text() if is_live else Text("There is no verdict yet.", f"bold {colours.warn}")
+
+    def details(self) -> list[RenderableType]:
+        return []
 
 
 class StudyView(RunView[StudyState]):
@@ -216,6 +259,7 @@ class LabView(StudyView):
 
 _VIEWS: dict[type[RunState], type[RunView[Any]]] = {
     SearchState: SearchView,
+    VerifyState: VerifyView,
     TrainingState: TrainingView,
     LabState: LabView,
 }

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from rich.text import Text
 
-from rsi_engine.core.candidates import Candidate, Spent
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs.state.candidates import Candidate, Spent
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.util.stats import bounded
 from rsi_tui.rendering import estimates, text
 from rsi_tui.rendering.plot import GREY, Point, Series, plot

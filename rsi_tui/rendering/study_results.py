@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from rsi_engine.core import events
-from rsi_engine.core.study_state import StudyResults
+from rsi_engine.runs import events
+from rsi_engine.runs.state.study_state import StudyResults
 from rsi_tui.rendering import text
 from rsi_tui.rendering.text import Palette, one_line, table
 

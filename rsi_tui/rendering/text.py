@@ -14,6 +14,8 @@ from typing import NamedTuple
 from rich.table import Table
 from rich.text import Text
 
+from rsi_engine.util.words import counted as counted
+
 # Control characters, the marks that reorder or break a line, and lone surrogates.
 _UNSAFE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _LONG_LINE = re.compile(r"^(.{2000}).+$", re.MULTILINE)
@@ -81,10 +83,6 @@ def compact(count: float) -> str:
         if count >= 0.9995 * size:
             return f"{count / size:.3g}{unit}"
     return f"{count:g}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def sparkline(values: Sequence[float]) -> str:

@@ -1,15 +1,29 @@
-"""Defines the `Sandbox` interface, and the data that the engine and a sandbox exchange."""
+"""Defines the `Sandbox` interface, and what a sandbox is told of a task and tells of itself."""
 
-from collections.abc import Callable, Sequence
-from statistics import fmean
-from typing import Any, Literal, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from msgspec import Struct
 
+from rsi_sandbox.jobs import Job
+from rsi_sandbox.outcomes import Outcome
+
 SNAPSHOT = "snapshot.zip"
 Notify = Callable[[str], None]  # Shows the user one line of progress.
-Recording = Literal["file", "frames", "trace", "solve"]
-"""Is an MP4 or PNG file, small frames to show in a terminal, or a `Trace` or `Solved` as JSON."""
+
+
+GAPS = {
+    "files": "read and change your files",
+    "secrets": "read the task's own files and other candidates' scratch folders",
+    "network": "use the network",
+    "signals": "signal other processes",
+    "children": "leave processes behind",
+    "memory": "use any amount of memory",
+    "disk": "fill the disk with many files",
+    "processes": "start any number of processes",
+    "score": "tamper with its own score",
+}
+"""This maps each protection's name to what a candidate can do without it."""
 
 
 class SandboxError(Exception):
@@ -30,20 +44,12 @@ class Commands(Struct, frozen=True, kw_only=True):
     holdout: str | None = None
     heldout_seeds: tuple[int, ...] = ()  # On these, `holdout` runs in place of `command`.
     metric: str | None = None
+    guarded: tuple[str, ...] = ()  # Other metrics that must be read, wherever they are printed.
     variables: dict[str, str] = {}  # The user's environment variables that find the toolchain.
     ignored: tuple[str, ...] = ()  # Paths under `root` that commands see, but the snapshot lacks.
+    caches: tuple[str, ...] = ()  # Paths among those that commands must make for themselves.
     timeout: float | None = None  # If None, these two follow what the unchanged repository uses.
     memory_mb: int | None = None
-
-
-class Change(Struct, frozen=True, kw_only=True):
-    """Holds one candidate of a repository. As JSON, it is the program that a sandbox is sent."""
-
-    files: dict[str, str | None] = {}  # The new text of each changed file, or None if deleted.
-    clean: bool = False  # Whether to build from nothing, and not on top of the start's build.
-    only: Literal["check", "command"] | None = None  # If set, the other of the two is left out.
-    unit: str | None = None  # The unit that the metric must be converted to.
-    profile_below: float | None = None  # A run of fewer seconds than this is also profiled.
 
 
 class TaskImage(Struct, frozen=True, kw_only=True):
@@ -139,37 +145,11 @@ class Report(Struct, frozen=True):
         return "files" not in self.gaps and "network" not in self.gaps
 
 
-class Failure(Struct, frozen=True):
-    """Says why a program has no score. `kind` is one of `worker.common.errors.FAILURE_KINDS`."""
-
-    kind: str
-    message: str
-    detail: str = ""
-    seed: int | None = None
-
-
 class Trace(Struct, frozen=True):
     """Describes in words how a program behaved, for a model to read."""
 
     text: str = ""
-    contract: str = (
-        ""  # The functions that the scorer called, with the shapes that went in and out.
-    )
-
-
-class SolveJob(Struct, frozen=True, kw_only=True):
-    """Asks for the result of a function to be optimised. As JSON, it takes a program's place."""
-
-    program: str
-    function: str
-    template: str  # The program, with a function that returns `given_value.READ_VALUE`.
-    method: str
-    settings: dict[str, float]  # The method's keyword arguments.
-    state: bytes  # Where an earlier burst of this run of the method ended, if there was one.
-    sign: int
-    seed: int
-    evaluations: int
-    seconds: float
+    contract: str = ""  # The functions that the scorer called, with the shapes of their values.
 
 
 class Solved(Struct, frozen=True):
@@ -184,32 +164,6 @@ class Solved(Struct, frozen=True):
     state: bytes = b""  # It is empty once the run of the method is over.
 
 
-class Outcome(Struct, frozen=True, kw_only=True):
-    """Holds the result of running one program on some seeds: a score for each, or a failure."""
-
-    scores: tuple[float, ...] = ()
-    metrics: dict[str, float] = {}
-    feedback: str = ""
-    output: str = ""
-    scorer_output: str = ""  # It may give answers away, so no prompt holds it.
-    recording: bytes = b""
-    failure: Failure | None = None
-    episodes: int = 0
-    steps: int = 0
-    seconds: float = 0.0
-
-    @property
-    def score(self) -> float | None:
-        return None if self.failure else self.mean
-
-    @property
-    def mean(self) -> float:
-        try:
-            return fmean(self.scores)
-        except OverflowError:  # Finite scores have a finite mean, even if their sum is not.
-            return sum(score / len(self.scores) for score in self.scores)
-
-
 class Sandbox(Protocol):
     """Scores programs in isolation from the engine."""
 
@@ -217,16 +171,5 @@ class Sandbox(Protocol):
     def slots(self) -> int:
         """Return how many calls to `evaluate` it can currently work on at once."""
 
-    async def evaluate(
-        self,
-        programs: Sequence[str],
-        seeds: Sequence[int],
-        max_steps: int | None = None,
-        *,
-        record: Recording | None = None,
-    ) -> list[Outcome]:
-        """Score each program on each seed. `max_steps` ends episodes before their own limit.
-
-        `record` makes pictures of one program on one seed, or a trace that dwells on the first.
-        Programs in one call may share a process, so they must be variants of one candidate.
-        """
+    async def evaluate(self, job: Job) -> list[Outcome]:
+        """Does a job, and returns an outcome for each of its programs."""

@@ -8,12 +8,13 @@ from msgspec import Struct
 
 import rsi_engine
 from rsi_engine.config.task import TaskSpec
-from rsi_engine.controllers.base import Choice, Controller
-from rsi_engine.controllers.registry import CONTROLLERS
-from rsi_engine.operators.base import Operator, Proposal
-from rsi_engine.operators.registry import OPERATORS
-from rsi_engine.searches.base import ProposalRequest, Search
-from rsi_engine.searches.registry import SEARCHES
+from rsi_engine.proposing.operators.base import Operator, Proposal
+from rsi_engine.proposing.operators.registry import OPERATORS
+from rsi_engine.proposing.request import ProposalRequest
+from rsi_engine.search.algorithms.base import Search
+from rsi_engine.search.algorithms.registry import SEARCHES
+from rsi_engine.search.controllers.base import Choice, Controller
+from rsi_engine.search.controllers.registry import CONTROLLERS
 from rsi_engine.tasks.base import FOLDER_DEFAULTS, LoadedTask, Task
 from rsi_engine.tasks.registry import TASK_KINDS
 from support import inprocess

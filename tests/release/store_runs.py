@@ -12,12 +12,12 @@ import zipfile
 from pathlib import Path
 from unittest import mock
 
-from rsi_engine.storage.database import FORMAT_VERSION
+from rsi_engine.runs.storage.database import FORMAT_VERSION
 from support.cli import count, query, rsi, show, spawn, wait_for, write
 from support.inprocess import HILL, climber, write_hill
 from support.model_server import ModelServer, Raw, delta, fenced, sse
 from support.noisy import replies, write_noisy
-from support.repositories import edit, write_tree
+from support.repositories import commit_all, edit, write_tree
 from support.stored import ARCHIVES
 
 ONE_JOB = "--concurrency 1 --generation-concurrency 1"
@@ -120,6 +120,16 @@ def repository():
             rsi("run", "costs", "--command", "sh cost.sh", *flags.split(), *server.flags)
 
 
+def verified_change():
+    root = commit_all(write_tree("sums", {"cost.sh": ". ./a.sh; echo cost: $A", "a.sh": "A=10\n"}))
+    (root / "a.sh").write_text("A=4\n")
+    flags = (
+        "--metric cost --direction minimise --edit a.sh --sandbox local --unconfined --out verify"
+    )
+    with mock.patch.dict(os.environ, PATH=os.defpath, HOME="/home/user"):
+        rsi("verify", root, "--command", "sh cost.sh", *flags.split())
+
+
 def changed_after_a_lost_call():
     answer, cut = climber(seed=0), iter([Raw([*sse(delta("half"), done=False).chunks, None])])
     flags = "hill --price 3,15 --max-tokens 1000 --proposals 3"
@@ -152,6 +162,7 @@ OTHERS = {
     "noisy": noisy_with_a_verdict,
     "instances": fixed_instances,
     "repository": repository,
+    "verify": verified_change,
     "codelab": codelab,
     "changed": changed_after_a_lost_call,
     "fork": fork,

@@ -14,9 +14,9 @@ import rsi_sandbox
 from rsi_engine.config.labs import LABS
 from rsi_engine.config.options import options_of
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.core import events
-from rsi_engine.operators.registry import OPERATORS
-from rsi_engine.runner.options import Methods
+from rsi_engine.launching.options import Methods
+from rsi_engine.proposing.operators.registry import OPERATORS
+from rsi_engine.runs import events
 from rsi_engine.tasks import builtin
 from rsi_tui.cli.main import root
 from support import stored

@@ -7,14 +7,14 @@ import pytest
 
 from rsi_engine.analysis.json_output import describe
 from rsi_engine.config.spec import Budget
-from rsi_engine.core import commands, events
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.study_state import StudyState
-from rsi_engine.runner import process
-from rsi_engine.storage import inbox
-from rsi_engine.storage.database import FORMAT_VERSION
-from rsi_engine.storage.reader import open_reader
-from rsi_engine.storage.run_index import list_runs
+from rsi_engine.launching import process
+from rsi_engine.runs import commands, events
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.study_state import StudyState
+from rsi_engine.runs.storage import inbox
+from rsi_engine.runs.storage.database import FORMAT_VERSION
+from rsi_engine.runs.storage.reader import open_reader
+from rsi_engine.runs.storage.run_index import list_runs
 from support import inprocess, noisy, stored
 from support.cli import query
 
@@ -57,7 +57,8 @@ async def test_it_opens_whole_and_resumes(version, name, server):
             folder.path,
             f"UPDATE events SET data = json_set(data, '$.spec.models.base_url', '{server.url}') WHERE seq = 1",
         )
-    if isinstance(before, SearchState):
+    more = 0 if before.task.change else 2
+    if isinstance(before, SearchState) and more:
         inbox.send(folder, commands.Extend(Budget(proposals=2)))
     assert (await process.run_engine(folder)).status == "finished"
     after = await inprocess.read_state(folder)
@@ -68,7 +69,7 @@ async def test_it_opens_whole_and_resumes(version, name, server):
     assert (
         after.results.conclusions
         if isinstance(before, StudyState)
-        else after.proposals == before.budget.proposals + 2
+        else after.proposals == (before.budget.proposals or 1) + more
     )
     new_calls = 2 if name == "agent" else len(server.prompts)
     assert after.usage.total.calls == before.usage.total.calls + new_calls, "none is bought twice"

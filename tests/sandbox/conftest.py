@@ -8,10 +8,10 @@ import pytest
 from rsi_sandbox.backends.base import BackendSettings
 from rsi_sandbox.backends.docker.backend import DockerBackend
 from rsi_sandbox.backends.local import LocalBackend, bubblewrap_works
-from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.cluster.dispatch import ClusterSandbox
 from rsi_sandbox.protocol import Resources, Scoring
 from support.cluster import Cluster
+from support.sandboxes import program_sandbox
 
 EVALUATOR = b"""
 import time
@@ -42,12 +42,12 @@ def make_sandbox(request):
             cluster.wait_for_workers()
             yield functools.partial(ClusterSandbox, cluster.address, BackendSettings("local"))
     elif request.param == "docker":
-        yield functools.partial(WorkerSandbox, DockerBackend("", lambda _: None))
+        yield functools.partial(program_sandbox, DockerBackend("", lambda _: None))
     elif request.param == "bubblewrap" and not bubblewrap_works():
         pytest.skip("bubblewrap does not work here")
     else:
         backend = LocalBackend(bubblewrap=request.param == "bubblewrap")
-        yield functools.partial(WorkerSandbox, backend)
+        yield functools.partial(program_sandbox, backend)
 
 
 @pytest.fixture(scope="session")

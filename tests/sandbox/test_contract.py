@@ -11,13 +11,14 @@ import textwrap
 import pytest
 
 from support.policies import BALANCE, plain_loop, policy
+from support.sandboxes import job
 
 FALLS = "return 0"
 SEEDS = [0, 1, 2]
 
 
 async def score(sandbox, code, seeds=SEEDS):
-    [outcome] = await sandbox.evaluate([code], seeds)
+    [outcome] = await sandbox.evaluate(job([code], seeds))
     return outcome
 
 
@@ -88,7 +89,7 @@ async def test_a_failure_names_its_cause_and_spares_later_candidates(cartpole, a
 
 
 async def test_one_bad_variant_fails_alone(cartpole):
-    outcomes = await cartpole.evaluate([policy(FALLS), policy("1 / 0"), policy(FALLS)], SEEDS)
+    outcomes = await cartpole.evaluate(job([policy(FALLS), policy("1 / 0"), policy(FALLS)], SEEDS))
     assert [each.score for each in outcomes] == [10, None, 10]
 
 
@@ -101,9 +102,9 @@ async def test_variants_of_a_function_score_together_as_they_do_alone(function_t
     ]
     codes = [f"import random\ndef solve(data):\n    {body}" for body in bodies]
     alone = [(await score(function_task, code)).scores for code in codes]
-    assert [each.scores for each in await function_task.evaluate(codes, SEEDS)] == alone
+    assert [each.scores for each in await function_task.evaluate(job(codes, SEEDS))] == alone
     del codes[2], alone[2]
-    assert [each.scores for each in await function_task.evaluate(codes, SEEDS)] == alone
+    assert [each.scores for each in await function_task.evaluate(job(codes, SEEDS))] == alone
 
 
 async def test_children_and_threads_are_reaped(function_task):

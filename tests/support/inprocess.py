@@ -9,11 +9,12 @@ import types
 import zlib
 from pathlib import Path
 
-from rsi_engine.runner import launch, process
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage.reader import open_reader, read_state
-from rsi_engine.storage.run_folder import RunFolder
-from rsi_sandbox.protocol import Environment, Failure, Outcome, Report
+from rsi_engine.launching import launch, process
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs.storage.reader import open_reader, read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_sandbox.outcomes import Failure, Observation, Outcome, failed
+from rsi_sandbox.protocol import Environment, Report
 from support.cli import write
 
 HILL = "def weights():\n    return [{}]\n"
@@ -49,7 +50,8 @@ def climber(seed=None):
             return "Vote: 1"
         if "numbered list" in prompt:
             return "1. Raise the last weight."
-        weights = [float(w) for w in re.findall(r"return \[([-\d., e]+)\]", prompt)[-1].split(",")]
+        listed = re.findall(r"return \[([-\d.,\se]+)\]", prompt)[-1]
+        weights = [float(weight) for weight in listed.replace(",", " ").split()]
         for place in rng.sample(range(SIZE), 2):
             weights[place] = round(weights[place] + rng.gauss(0, 2), 3)
         code = HILL.format(", ".join(map(str, weights)))
@@ -67,11 +69,11 @@ class FakeSandbox:
         self.scorer, self.names = {}, names
         exec(files["evaluate.py"], self.scorer)
 
-    async def evaluate(self, programs, seeds, max_steps=None, *, record=None):
-        if record:
+    async def evaluate(self, job):
+        if job.record:
             return [Outcome()]
         await asyncio.sleep(0)
-        return [self._score(code, seeds) for code in programs]
+        return [self._score(code, job.seeds) for code in job.programs]
 
     def _score(self, code, seeds):
         program, scores, began = types.ModuleType("program"), [], time.perf_counter()
@@ -82,9 +84,11 @@ class FakeSandbox:
                 scores.append(float(self.scorer["evaluate"](program, case)))
         except Exception as error:
             failure = Failure("error", repr(error), seed=seeds[len(scores)])
-            return Outcome(failure=failure, episodes=len(scores) + 1, steps=len(scores) + 1)
+            return Outcome(
+                observations=failed(failure), episodes=len(scores) + 1, steps=len(scores) + 1
+            )
         cost = {"episodes": len(seeds), "steps": len(seeds), "seconds": time.perf_counter() - began}
-        return Outcome(scores=tuple(scores), **cost)
+        return Outcome(observations=tuple(map(Observation, seeds, scores)), **cost)
 
 
 @contextlib.asynccontextmanager

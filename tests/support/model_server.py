@@ -38,6 +38,17 @@ def streamed(text, finish="stop", **usage):
     )
 
 
+def claude(text):
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 100}}}
+    block = {"type": "content_block_delta", "delta": {"text": text}}
+    end = {
+        "type": "message_delta",
+        "delta": {"stop_reason": "end_turn"},
+        "usage": {"output_tokens": 50},
+    }
+    return sse(start, block, end, {"type": "message_stop"}, done=False)
+
+
 def plain(body, status=200, headers=None):
     return Raw([json.dumps(body).encode()], status, headers or {})
 
@@ -51,7 +62,7 @@ def fenced(code, language="python"):
 
 
 def prompt_of(body):
-    content = body["messages"][-1]["content"]
+    content = (body.get("messages") or body["input"])[-1]["content"]
     return content if isinstance(content, str) else "".join(block["text"] for block in content)
 
 

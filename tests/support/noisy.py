@@ -21,22 +21,27 @@ SCORERS = {
             return program.VALUE + rng.gauss(0, 1)
     """,
     # A time with 2% noise, on a machine whose speed changes by `drift` over 130 calls.
+    # A share of the calls, `failing`, ends in an error, whatever the program.
     "timing": """
         import itertools, random
         rng, calls = random.Random({salt}), itertools.count()
+        faults = random.Random("faults {salt}")
 
         def evaluate(program, seed):
+            assert faults.random() >= {failing}, "the port is in use"
             return (1 - program.VALUE) * (1 + {drift} * next(calls) / 130) * rng.gauss(1, 0.02)
     """,
 }
 
 
-def write_noisy(kind="seeds", salt=0, *, drift=0.0, toml="", scorer=None, folder="noisy"):
+def write_noisy(
+    kind="seeds", salt=0, *, drift=0.0, failing=0.0, toml="", scorer=None, folder="noisy"
+):
     return write(
         folder,
         task_toml=toml + ('\ndirection = "minimise"' if kind == "timing" else ""),
         program_py=PROGRAM.format(name="start", value=0.0),
-        evaluate_py=scorer or SCORERS[kind].format(salt=salt, drift=drift),
+        evaluate_py=scorer or SCORERS[kind].format(salt=salt, drift=drift, failing=failing),
     )
 
 

@@ -5,12 +5,12 @@ import random
 
 import msgspec
 
-from rsi_engine.controllers.registry import CONTROLLERS
-from rsi_engine.core import events
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.evolution.strategy import Strategy
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.searches.base import ProposalRequest
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.proposing.request import ProposalRequest
+from rsi_engine.runs import events
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.search.controllers.registry import CONTROLLERS
+from rsi_engine.search.strategy import Strategy
 
 
 class SearchDriver:

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.run_folder import RunFolder
 
 ARCHIVES = Path(__file__).parent.parent / "release" / "stored"
 

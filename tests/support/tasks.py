@@ -11,7 +11,7 @@ from pathlib import Path
 
 import docker
 
-from rsi_engine.runner.scoring import evaluate_plan, plan_evaluation
+from rsi_engine.launching.scoring import evaluate_plan, plan_evaluation
 
 LOCAL = {"sandbox": "local", "unconfined": True}
 
@@ -34,6 +34,8 @@ async def evaluate(folder, code=None, **options):
 @functools.cache
 def base_image():
     """Imports an image with a shell and no Python, made of this machine's own programs."""
+    if docker.from_env().images.list("rsi-tui-test:shell"):  # Another test may be building on it.
+        return "rsi-tui-test:shell"
     programs = {
         f"bin/{name}": shutil.which(name) for name in ("sh", "bash", "cat", "sleep", "mkdir")
     }

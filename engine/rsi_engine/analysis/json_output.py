@@ -4,23 +4,37 @@ from typing import Any
 
 import msgspec
 
-from rsi_engine.core import events
-from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.core.study_state import BANDS, StudyResults, StudyState
-from rsi_engine.core.summary import Summary, summarise
-from rsi_engine.core.usage import Usage
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import START, Candidate
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.study_state import BANDS, StudyResults, StudyState
+from rsi_engine.runs.state.summary import Summary, summarise
+from rsi_engine.runs.state.usage import Usage
+from rsi_engine.runs.state.verdict import Verdict
+from rsi_engine.runs.storage.run_folder import RunFolder
 
-_VERDICT_KEYS = ("improved", "start", "best", "low", "high", "n")
+_VERDICT_KEYS = (
+    "improved",
+    "start",
+    "best",
+    "low",
+    "high",
+    "n",
+    "outcome",
+    "ratio",
+    "unit",
+    "ratio_low",
+    "ratio_high",
+)
 
 
 def list_row(summary: Summary, folder: RunFolder) -> dict[str, Any]:
     """Returns one row of `list --json`. The summary's status must be the live one."""
     row: dict[str, Any] = msgspec.to_builtins(summary)
     del row["trend"]
-    score, heldout = row.pop("score"), row.pop("heldout")
+    score = row.pop("score")
+    heldout = row.pop("heldout")
     best = {"score": score, "heldout": heldout, "path": str(folder.best_program(row.pop("suffix")))}
     return row | {
         "pid": folder.engine_pid() if summary.status == "running" else None,
@@ -35,10 +49,10 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
     results = state.results if isinstance(state, StudyState) else StudyResults()
     if best := state.best:
         row["best"] = {"id": best.id, **row["best"], "confirmed": confirmed_score(state, best)}
-    leader, verdict = state.leader, state.verdict
+    leader = state.leader
     return row | {
         "leader": leader and {"id": leader.id, "score": leader.score},
-        "verdict": verdict and {key: getattr(verdict, key) for key in _VERDICT_KEYS},
+        "verdict": state.verdict and _verdict(state.verdict),
         "budget": msgspec.to_builtins(state.budget),
         "warnings": state.warnings(),
         "origin": state.origin and {"id": state.origin.run, "path": state.origin.path},
@@ -79,11 +93,16 @@ def confirmed_score(state: RunState, candidate: Candidate) -> float | None:
     test = isinstance(state, SearchState) and state.confirmation and state.confirmation.verdict
     if (
         test
-        and test.basis not in ("exact", "search data")
+        and test.basis not in ("exact", "search data", "same program")
         and candidate.id in (START, test.candidate)
     ):
         return test.best if candidate.id == test.candidate else test.start
     return candidate.confirmation.score if candidate.confirmation else None
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    fields = {key: getattr(verdict, key) for key in _VERDICT_KEYS}
+    return fields | {"findings": [msgspec.structs.asdict(each) for each in verdict.findings]}
 
 
 def _usage(usage: Usage) -> dict[str, Any]:

@@ -11,6 +11,8 @@ AMOUNTS = ("proposals", "episodes", "minutes", "dollars")
 
 
 class Used(NamedTuple):
+    """Holds how much a run has used of each amount that a budget can limit."""
+
     proposals: int
     episodes: int
     minutes: float
@@ -19,9 +21,13 @@ class Used(NamedTuple):
 
 def shares_used(budget: Budget, used: Used) -> dict[str, float]:
     """Returns the used share of each limit that is set. A share of 1 or more means it is spent."""
-    limits = {name: getattr(budget, name) for name in AMOUNTS}
-    # Rounded, so that ten calls at $0.10 use up $1.
-    return {name: round(getattr(used, name) / cap, 9) for name, cap in limits.items() if cap}
+    shares = {}
+    for name in AMOUNTS:
+        limit = getattr(budget, name)
+        if limit:
+            # Rounded, so that ten calls at $0.10 use up $1.
+            shares[name] = round(getattr(used, name) / limit, 9)
+    return shares
 
 
 def extend(
@@ -37,7 +43,8 @@ def extend(
         if (share >= 1 or name in spent) and name != "dollars":
             limits[name] = None
     for name in AMOUNTS:
-        if amount := getattr(more, name):
+        amount = getattr(more, name)
+        if amount:
             limits[name] = max(getattr(budget, name) or 0, getattr(used, name)) + amount
     if more.target is not None or target_reached:
         limits["target"] = more.target

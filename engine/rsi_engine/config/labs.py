@@ -52,4 +52,5 @@ LABS = {
 
 
 def settings_by_lab() -> dict[str, type[Struct]]:
+    """Returns the settings struct of each lab that has options of its own."""
     return {name: lab.settings for name, lab in LABS.items() if lab.settings}

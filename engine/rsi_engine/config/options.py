@@ -17,8 +17,15 @@ from msgspec import NODEFAULT
 
 from rsi_engine.util.errors import UsageError, suggest
 
-_PLAIN_WORDS = {"`int`": "a whole number", "`float`": "a number", "`bool`": "true or false"}
-_PLAIN_WORDS |= {"`str`": "text", ">=": "of at least", "<=": "of at most", ">": "above"}
+_PLAIN_WORDS = {
+    "`int`": "a whole number",
+    "`float`": "a number",
+    "`bool`": "true or false",
+    "`str`": "text",
+    ">=": "of at least",
+    "<=": "of at most",
+    ">": "above",
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,42 +58,56 @@ class Option:
 
     @property
     def flag(self) -> str:
+        """Returns the option's name on the command line."""
         return "--" + self.key.replace("_", "-")
 
     @property
     def is_switch(self) -> bool:
+        """Says whether the flag takes no value, and only turns something on."""
         return self.default is False
 
     @property
     def choices(self) -> tuple[str, ...]:
-        bare = typing.get_args(self.type)[0]
-        is_literal = typing.get_origin(bare) is Literal
-        return typing.get_args(bare) if is_literal else tuple(self.about.choices)
+        """Returns the allowed values, or none if the option is not a choice."""
+        bare_type = typing.get_args(self.type)[0]
+        if typing.get_origin(bare_type) is Literal:
+            return typing.get_args(bare_type)
+        return tuple(self.about.choices)
 
-    def convert(self, given: Any) -> Any:
+    def convert(self, given: Any, subject: str = "") -> Any:
+        """Returns the checked value of what was given. Errors start with `subject`, or the flag."""
+        subject = subject or self.flag
         if self.choices and given not in self.choices:
-            typed = unicodedata.normalize("NFKC", str(given)).strip().lower()
-            if typed not in self.choices:
-                raise UsageError(f"{self.flag} cannot be {given!r}. {suggest(typed, self.choices)}")
-            given = typed
+            given = self._choice_meant(given, subject)
         try:
             value = msgspec.convert(self._parse(given), self.type, strict=False)
         except msgspec.ValidationError as error:
-            raise UsageError(f"{self.flag} must be {_wanted(error)}, not {given!r}.") from None
+            raise UsageError(f"{subject} must be {_wanted(error)}, not {given!r}.") from None
         except ValueError as error:
-            raise UsageError(f"{self.flag}: {error}.") from None
+            raise UsageError(f"{subject}: {error}.") from None
         if isinstance(value, float) and not math.isfinite(value):
-            raise UsageError(f"{self.flag} must be a finite number, not {given!r}.")
+            raise UsageError(f"{subject} must be a finite number, not {given!r}.")
         return value
 
+    def _choice_meant(self, given: Any, subject: str) -> str:
+        """Finds the choice that differs only in case, spaces or the width of its letters."""
+        typed = unicodedata.normalize("NFKC", str(given)).strip().lower()
+        if typed not in self.choices:
+            raise UsageError(f"{subject} cannot be {given!r}. {suggest(typed, self.choices)}")
+        return typed
+
     def _parse(self, given: Any) -> Any:
+        """Brings text, or a list from a file or from Python, into a form that msgspec converts."""
         parse = self.about.parse
-        if self.about.repeatable and not isinstance(given, Mapping):
+        if isinstance(given, Mapping):
+            return given
+        if self.about.repeatable:
             texts = [str(item) for item in given] if isinstance(given, list | tuple) else [given]
             return parse(texts) if parse else texts
-        if parse and not isinstance(given, Mapping):
-            is_list = isinstance(given, list | tuple | range)
-            return parse(",".join(map(str, given)) if is_list else str(given))
+        if parse:
+            if isinstance(given, list | tuple | range):
+                given = ",".join(map(str, given))
+            return parse(str(given))
         if isinstance(given, str) and "float" in str(self.type):
             with contextlib.suppress(ValueError):
                 return float(given)  # Also takes ".5", which JSON's grammar does not.
@@ -96,19 +117,24 @@ class Option:
 def _wanted(error: msgspec.ValidationError) -> str:
     """Puts what msgspec expected into plain words."""
     wanted = str(error).removeprefix("Expected ").partition(", got")[0].replace(" | null", "")
+    if "matching regex" in wanted or "of length >= 1" in wanted:
+        return "some text"
     for technical, plain in _PLAIN_WORDS.items():
         wanted = wanted.replace(technical, plain)
     return wanted.removesuffix(".0")
 
 
 def options_of(struct: type[msgspec.Struct]) -> list[Option]:
-    return [
-        Option(field.name, field.type, None if field.default is NODEFAULT else field.default, about)
-        for field in msgspec.structs.fields(struct)
-        if typing.get_origin(field.type) is Annotated
-        for about in typing.get_args(field.type)[1:]
-        if isinstance(about, About)
-    ]
+    """Returns an option for each field of the struct that is marked with `About`."""
+    options = []
+    for field in msgspec.structs.fields(struct):
+        if typing.get_origin(field.type) is not Annotated:
+            continue
+        default = None if field.default is NODEFAULT else field.default
+        for about in typing.get_args(field.type)[1:]:
+            if isinstance(about, About):
+                options.append(Option(field.name, field.type, default, about))
+    return options
 
 
 def convert_known(struct: type[msgspec.Struct], given: dict[str, Any]) -> dict[str, Any]:
@@ -128,12 +154,10 @@ def options_by_owner(owners: Mapping[str, type[msgspec.Struct]]) -> dict[str, di
 
 def check_file(settings: dict[str, Any], path: Path | None, *structs: type[msgspec.Struct]) -> None:
     """Checks settings from a file, so that an error names the file and not a flag."""
-    try:
-        for struct in structs:
-            convert_known(struct, dict(settings))
-    except UsageError as error:
-        key, _, rest = str(error).removeprefix("--").partition(" ")
-        raise UsageError(f"In {path}, {key.replace('-', '_')} {rest}") from None
+    for struct in structs:
+        for option in options_of(struct):
+            if option.key in settings:
+                option.convert(settings[option.key], f"In {path}, {option.key}")
 
 
 def given_only(options: Mapping[str, Any]) -> dict[str, Any]:

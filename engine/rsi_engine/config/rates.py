@@ -20,13 +20,17 @@ class Tokens(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Holds dollars per million tokens. Without a rate of its own, cached input costs the full."""
+    """Holds dollars per million tokens. Without `cached`, cached input costs the `input` rate."""
 
     input: float
     output: float
     cached: float | None = None
 
     def cost(self, tokens: Tokens) -> float:
-        fresh = tokens.input - tokens.cached + (_CACHE_WRITE_FACTOR - 1) * tokens.written
-        cached = tokens.cached * (self.input if self.cached is None else self.cached)
-        return (self.input * fresh + cached + self.output * tokens.output) / 1e6
+        """Returns what these tokens cost, in dollars."""
+        cached_rate = self.input if self.cached is None else self.cached
+        write_surcharge = (_CACHE_WRITE_FACTOR - 1) * tokens.written
+        input_cost = self.input * (tokens.input - tokens.cached + write_surcharge)
+        cached_cost = cached_rate * tokens.cached
+        output_cost = self.output * tokens.output
+        return (input_cost + cached_cost + output_cost) / 1e6

@@ -8,7 +8,8 @@ from rsi_engine.config.options import About
 
 _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 _Direction = Literal["minimise", "maximise", "minimize", "maximize"]
-_COMMAND_HELP = "Makes TASK a repository. The score is this command's wall time, or its --metric."
+_COMMAND_HELP = "Makes TASK a repository. The score is its harness's result, its time or --metric."
+_PARAM_HELP = "A number to tune, as NAME, FILE:NAME or a glob. Default: known hyperparameters."
 _EDIT_HELP = "Files that may change. Default: source files, but no tests or benchmarks."
 
 
@@ -25,6 +26,7 @@ class RepositoryOptions(Struct, frozen=True, kw_only=True):
         _Text | None, About("Run in place of --command, for the start and the winner only.", "CMD")
     ] = None
     edit: Annotated[tuple[_Text, ...], About(_EDIT_HELP, "GLOB", None, True)] = ()
+    param: Annotated[tuple[_Text, ...], About(_PARAM_HELP, "NAME", None, True)] = ()
     goal: Annotated[
         str | None, About("What to improve and what must hold, for the model.", "TEXT")
     ] = None
@@ -41,6 +43,11 @@ class Repository(Struct, frozen=True, kw_only=True, omit_defaults=True):
     edit: tuple[str, ...] = ()
     variables: dict[str, str] = {}  # They are kept, so that a resume finds the same toolchain.
     ignored: tuple[str, ...] = ()
+    params: tuple[str, ...] = ()
+    caches: tuple[str, ...] = ()  # The ignored paths that commands must make for themselves.
+    lacks_direction: bool = False  # If so, --metric has to name one of a harness's benchmarks.
+    protected: dict[str, str] = {}  # The files that the start's run showed to be the measurement's.
+    unlocked: tuple[str, ...] = ()  # The files that it showed to be source, whatever their names.
 
     @property
     def commands(self) -> dict[str, str]:

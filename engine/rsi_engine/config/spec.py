@@ -26,12 +26,15 @@ Amount = Annotated[float, Meta(gt=0, le=10**9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 Seeds = tuple[int, ...]
-Effort = Literal["none", "minimal", "low", "medium", "high"]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+Api = Literal["openai", "responses", "anthropic"]
 AGENT = "agent"  # A coding agent goes by this name wherever a model's is shown.
+FIRST_REPLY_TOKENS = 16_000  # Without `--max-tokens`, a reply may have at least so many.
 SANDBOXES = ("auto", *BACKENDS)
 
 
 def parse_amount(text: str, what: str) -> float:
+    """Reads a finite number of at least 0. `what` names it in the error."""
     try:
         if 0 <= (number := float(text)) < math.inf:
             return number
@@ -70,7 +73,7 @@ def _parse_url(text: str) -> str:
         raise ValueError(f"{text!r} is not a URL such as http://localhost:8080/v1")
     if not url.geturl().isprintable():
         raise ValueError(f"{text!r} holds a character that no URL has")
-    path = url.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/messages")
+    path = re.sub(r"/(chat/completions|messages|responses)$", "", url.path.rstrip("/"))
     return url._replace(path=path, fragment="").geturl()
 
 
@@ -149,7 +152,7 @@ class Models(Struct, frozen=True, kw_only=True):
     """Says which language models propose programs, and how they are called."""
 
     names: Annotated[
-        tuple[Annotated[str, Meta(min_length=1)], ...],
+        tuple[Annotated[str, Meta(pattern=r"\S")], ...],
         About("provider/name. With none, only free operators run.", "NAME", None, True, "model"),
     ] = ()
     agent: Annotated[
@@ -159,7 +162,7 @@ class Models(Struct, frozen=True, kw_only=True):
     base_url: Annotated[
         str | None, About("Your own server. Its key, if any, is RSI_API_KEY.", "URL", _parse_url)
     ] = None
-    api: Annotated[Literal["openai", "anthropic"], About("What --base-url speaks.")] = "openai"
+    api: Annotated[Api, About("What --base-url speaks. OpenAI speaks responses too.")] = "openai"
     prices: Annotated[
         tuple[Annotated[tuple[float, ...], Meta(min_length=2, max_length=3)], ...],
         About(
@@ -170,7 +173,10 @@ class Models(Struct, frozen=True, kw_only=True):
             "price",
         ),
     ] = ()
-    max_tokens: Annotated[Count, About("The longest reply, reasoning included.", "N")] = 16_000
+    max_tokens: Annotated[
+        Count | None,
+        About("The longest reply, reasoning included. Default: it rises as needed.", "N"),
+    ] = None
     temperature: Annotated[
         Annotated[float, Meta(ge=0, le=2)] | None, About("For sampling. Sent only if given.", "T")
     ] = None
@@ -196,7 +202,9 @@ class Models(Struct, frozen=True, kw_only=True):
     def price_of(self, name: str) -> tuple[float, ...] | None:
         """Returns the user's price. A single one is for every model, or for an agent on its own."""
         prices = self.prices * max(len(self.names), 1) if len(self.prices) == 1 else self.prices
-        return dict(zip(self.proposers, prices, strict=False)).get(name)
+        price = dict(zip(self.proposers, prices, strict=False)).get(name)
+        # An agent makes calls that we never see, so no rate but zero says what it costs.
+        return None if name == AGENT and self.agent and price and any(price) else price
 
 
 class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
@@ -214,7 +222,8 @@ class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
         Size | None,
         About(
             "Evaluations spent at the end on picking the winner and testing it against the start; "
-            "0 for none. Default: a quarter of the search's, at least 30.",
+            "0 for none. Default: a quarter of the search's, at least 30; a repository's test "
+            "may go on for 100 s.",
             "N",
         ),
     ] = None

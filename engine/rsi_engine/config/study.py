@@ -1,5 +1,6 @@
 """Describes a study, which is a training run or a lab, and the job that its process is given."""
 
+from enum import Enum
 from typing import Annotated, Any, Literal
 
 from msgspec import Struct
@@ -32,7 +33,17 @@ class StudyJob(Struct):
     env_id: str
     evaluation: Evaluation
     checkpoint: str | None  # The name of the file to resume from.
-    steps: int = 0  # How far each learner trains in all. The rest is for training runs too.
-    until: float | None = None
-    candidates: int = 0  # How many policies earlier reports have handed over,
-    reported_steps: tuple[int, ...] = ()  # and how many steps each learner had had by then.
+    # Only training runs use the fields below.
+    steps: int = 0  # How far each learner trains in all.
+    until: float | None = None  # The score at which training stops.
+    candidates: int = 0  # How many policies earlier reports have handed over.
+    reported_steps: tuple[int, ...] = ()  # Each learner's steps at the last of those reports.
+
+
+class StudyCommand(bytes, Enum):
+    """Lists the bytes that the engine writes to a study's process, to steer it."""
+
+    PAUSE = b"p"
+    GO_ON = b"g"
+    STOP = b"s"  # Save a checkpoint, and stop.
+    TIME_IS_UP = b"t"  # Finish with what there is.

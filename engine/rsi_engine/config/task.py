@@ -4,16 +4,21 @@ from pathlib import PurePath
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from rsi_engine.config.change import Change
 from rsi_engine.config.repository import Repository
+from rsi_engine.config.requirements import Requirements
+from rsi_engine.util.words import some
 
 
 def language_of(suffix: str) -> str:
+    """Names the language of a file's suffix, as a code fence does."""
     return {".py": "python", ".patch": "diff"}.get(suffix, suffix.lstrip("."))
 
 
 class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """Says what to improve. Stored runs and users' prompt templates depend on these names."""
+    """Says what to improve. Stored runs depend on these names."""
 
     name: str
     kind: str  # The key of the task's class in `tasks.registry.TASK_KINDS`.
@@ -47,15 +52,28 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     mounted: dict[str, str] = {}
     """Maps a name in the task's folder to data that was too large to copy into the run."""
+    with_keys: dict[str, str] = {}
+    """Maps each file that holds a key to the user's own file. The run's copy has a mask instead."""
     has_test_mode: bool = False  # Whether held-out seeds run a SkyDiscover script's `test` mode.
     solution_path: str | None = None  # Where a Harbor task's tests look for the program.
     program_path: str | None = None  # The user's file that the starting program was read from.
     repository: Repository | None = None
     """If set, each program is a patch to the snapshot of a repository, and the start is empty."""
+    requirements: Requirements = Requirements()
+    change: Change | None = None  # If set, the run judges this change, and searches for none.
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Returns the name of every instance, in the order of their seeds."""
         return self.instances + self.validation + self.heldout
+
+    @property
+    def opening_notes(self) -> tuple[str, ...]:
+        """Returns all that is said once, when the run starts."""
+        if not self.with_keys:
+            return self.notes
+        files = some(list(self.with_keys))
+        return (*self.notes, f"The keys in {files} are masked in all that is sent or kept.")
 
     @property
     def has_holdout(self) -> bool:
@@ -64,11 +82,26 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def validation_seeds(self) -> range:
+        """Returns the seeds that stand for the validation instances."""
         return range(len(self.instances), len(self.instances) + len(self.validation))
 
     def name_of(self, seed: int | None) -> str | int | None:
         """Returns what the scorer is given for a seed: the instance's name, or the seed itself."""
         return self.names[seed] if self.instances and seed is not None else seed
+
+    def protecting(
+        self, files: dict[str, str], unlocked: tuple[str, ...], caches: tuple[str, ...]
+    ) -> "TaskSpec":
+        """Returns the task as it is once the start has been watched."""
+        assert self.repository
+        repository = replace(
+            self.repository,
+            protected=self.repository.protected | files,
+            unlocked=(*self.repository.unlocked, *unlocked),
+            caches=(*self.repository.caches, *caches),
+        )
+        change = self.change and self.change.protecting(files, unlocked)
+        return replace(self, repository=repository, change=change)
 
     @property
     def file_name(self) -> str:
@@ -81,9 +114,16 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return language_of(self.suffix)
 
     @property
-    def sign(self) -> int:
-        return 1 if self.maximise else -1
+    def measure(self) -> str:
+        """Names what the score is, for a sentence."""
+        return self.metric or ("wall time" if self.repository else "score")
 
     @property
-    def is_foreign(self) -> bool:  # Only prompt templates read this.
-        return self.kind in ("openevolve", "shinka", "skydiscover", "harbor")
+    def direction(self) -> str:
+        """Says which way the score should go, as `--direction` does."""
+        return "maximise" if self.maximise else "minimise"
+
+    @property
+    def sign(self) -> int:
+        """Returns what a score is multiplied by, so that higher is better."""
+        return 1 if self.maximise else -1

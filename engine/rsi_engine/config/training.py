@@ -170,8 +170,15 @@ _PLAIN_DQN = {
     "normalise": "none",
     "average_over": 0,
 }
-PLAIN_PPO = {"steps": 50_000, "hidden": (64,), "lr": 5e-3, "critic_lr": 1e-2, "batch_episodes": 4}
-PLAIN_PPO |= {"epochs": 10, "gae_lambda": 0.95}
+PLAIN_PPO = {
+    "steps": 50_000,
+    "hidden": (64,),
+    "lr": 5e-3,
+    "critic_lr": 1e-2,
+    "batch_episodes": 4,
+    "epochs": 10,
+    "gae_lambda": 0.95,
+}
 
 
 def plain_dqn(**changes: Any) -> DQNSettings:
@@ -184,7 +191,6 @@ def plain_ppo(**changes: Any) -> PPOSettings:
     return msgspec.convert(PLAIN_PPO | changes, PPOSettings)
 
 
-def stored_settings(algorithm: str, stored: Mapping[str, Any]) -> Settings:
-    """Reads a run's settings. Format 1 lacks the options that go beyond plain DQN."""
-    plain = _PLAIN_DQN if algorithm == "dqn" else {}
-    return msgspec.convert(plain | dict(stored), ALGORITHMS[algorithm])
+def settings_of(algorithm: str, values: Mapping[str, Any]) -> Settings:
+    """Turns the values that a run stores into its algorithm's settings."""
+    return msgspec.convert(values, ALGORITHMS[algorithm])

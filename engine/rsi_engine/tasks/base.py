@@ -1,7 +1,7 @@
 """Defines the interface of a kind of task: how it is loaded, described, scored and drawn."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -9,12 +9,15 @@ import msgspec
 
 from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.task import TaskSpec
-from rsi_engine.core import events
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.programs import parsing, patches
+from rsi_engine.files import parsing
+from rsi_engine.files.file_set import FileSet, OneFile
+from rsi_engine.runs import events
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks import missing
 from rsi_engine.tasks.files import TaskFiles, read_stored_files, runnable
+from rsi_engine.util import keys
 from rsi_engine.util.errors import UsageError
+from rsi_sandbox.jobs import Job, ProgramJob
 from rsi_sandbox.protocol import Environment, Scoring
 
 SHIPPED = Path(__file__).with_name("shipped")
@@ -42,14 +45,17 @@ class LoadedTask(NamedTuple):
         defaults: dict[str, Any],
         proposals: int | None = None,
     ) -> "LoadedTask":
-        task = msgspec.structs.replace(task, mounted=files.mounted, notes=task.notes + files.notes)
+        """Returns a loaded task whose files were read from a folder."""
+        task = msgspec.structs.replace(
+            task, mounted=files.mounted, with_keys=files.with_keys(), notes=task.notes + files.notes
+        )
         return cls(task, files.copied, defaults, proposals)
 
 
 class Probe(NamedTuple):
-    """Holds a broken program, as the sandbox takes it, and what to say if it does not fail."""
+    """Holds a job that runs a broken program, and what to say if it does not fail."""
 
-    program: str
+    job: Job
     message: str
     is_fatal: bool = False
 
@@ -66,12 +72,14 @@ class Task(ABC):
     """Whether it is another tool's task, whose scorer loads the program into its own process."""
     is_policy = False
     default_memory_mb = 1024
-    traced_seeds = 0  # On so many seeds, the sandbox can describe how a program behaves.
+    traced_seeds = 0  # How many seeds a trace for a model may cover. With 0, none is made.
     recording_suffix = ".png"
+    start_name = "the starting program"  # What messages call it.
 
     def __init__(self, spec: TaskSpec, read_file: ReadTaskFile) -> None:
         """`read_file` gives one of the task's files, from a plan or from a run's folder."""
-        self.spec, self._read_file = spec, read_file
+        self.spec = spec
+        self._read_file = read_file
 
     @classmethod
     @abstractmethod
@@ -110,6 +118,7 @@ class Task(ABC):
         return variables | {"environment": environment}
 
     def starting_program(self, environment: Environment) -> str:
+        """Returns the code that a run begins with."""
         return str(self.spec.program)
 
     def fingerprint(self, code: str) -> str:
@@ -124,20 +133,26 @@ class Task(ABC):
             message = "it changes text outside the EVOLVE-BLOCK markers"
             raise parsing.InvalidProgram("invalid", message)
 
-    def diff(self, before: str, after: str, names: tuple[str, str]) -> str:
-        """Returns a unified diff of two programs, whose candidates have these names."""
-        body = patches.text_diff(before, after)
-        return body and f"--- {names[0]}\n+++ {names[1]}\n{body}"
+    def file_set(self, code: str) -> FileSet:
+        """Returns the files that a candidate's stored `code` stands for."""
+        return OneFile(self.spec.file_name, code, self.spec.language)
 
-    def for_sandbox(self, code: str, purpose: Purpose, state: SearchState | None) -> str:
-        """Returns what the sandbox is sent for a program. Outside a run there is no `state`."""
-        return code
+    def job(
+        self, code: str, seeds: Sequence[int], purpose: Purpose, state: SearchState | None
+    ) -> Job:
+        """Returns the job by which the sandbox scores a program. Outside a run, `state` is None."""
+        return ProgramJob((code,), seeds=tuple(seeds))
 
-    def probes(self) -> list[Probe]:
+    def unit(self, state: SearchState) -> str | None:
+        """Returns the unit of the score, such as `ms`, if that is a time, a rate or a size."""
+        return None
+
+    def probes(self, seed: int) -> list[Probe]:
         """Returns broken programs that ought to fail, to be tried before the search begins."""
         return []
 
     def start_error(self, rejected: events.Rejected) -> str:
+        """Returns the message for a starting program that fails, with any advice."""
         hints = self.install_hints(f"{rejected.error}\n{rejected.detail}\n{rejected.output}")
         return "\n".join([f"The starting program fails: {rejected.error.rstrip('.')}.", *hints])
 
@@ -151,11 +166,16 @@ class Task(ABC):
         env_args = self.spec.env_args | settings.env_args
         if self.spec.holds_out_data:
             env_args["heldout_seeds"] = settings.heldout_seeds or ()
+        with_keys = {
+            name: keys.for_sandbox(files[name], Path(source))
+            for name, source in self.spec.with_keys.items()
+            if name in files
+        }
         return Scoring(
             kind=self.scoring_kind,
             env_id=self.spec.env_id,
             env_args=env_args,
-            files=runnable(files),
+            files=runnable(files | with_keys),
             instances=self.spec.names,
             max_steps=settings.max_steps,
             allow_non_finite=self.spec.allow_non_finite,

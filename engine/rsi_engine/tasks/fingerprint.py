@@ -4,8 +4,8 @@ import hashlib
 import os
 from pathlib import Path
 
-from rsi_engine.core.state import RunState
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.tasks.files import read_stored_files
 from rsi_engine.util.errors import UsageError
 
@@ -14,14 +14,15 @@ def scorer_fingerprint(folder: RunFolder, state: RunState) -> str:
     """Hashes the run's copy of its task. Data that is too large to copy counts by size and date."""
     digest = hashlib.sha256()
     for name, content in read_stored_files(folder.task).items():
-        if not (Path(name).name.startswith(".") or name.endswith(("~", "/"))):  # As editors leave.
+        is_editors = Path(name).name.startswith(".") or name.endswith("~")  # A backup or swap file.
+        is_folder = name.endswith("/")
+        if not (is_editors or is_folder):
             digest.update(os.fsencode(name) + hashlib.sha256(content).digest())
     for name, place in state.task.mounted.items():
-        for path in (
-            path for path in (Path(place), *sorted(Path(place).rglob("*"))) if path.is_file()
-        ):
-            status = path.stat()
-            digest.update(os.fsencode(f"{name} {path} {status.st_size} {int(status.st_mtime)}"))
+        for path in [Path(place), *sorted(Path(place).rglob("*"))]:
+            if path.is_file():
+                status = path.stat()
+                digest.update(os.fsencode(f"{name} {path} {status.st_size} {int(status.st_mtime)}"))
     return digest.hexdigest()[:16]
 
 

@@ -1,7 +1,7 @@
 """Defines our own kind of task folder, which holds `task.toml`, `program.py` and `evaluate.py`."""
 
-import contextlib
 from pathlib import Path
+from typing import Any
 
 from rsi_engine.config.options import check_file
 from rsi_engine.config.spec import Evaluation
@@ -29,16 +29,17 @@ class FunctionTask(Task):
 
     @classmethod
     def load(cls, source: str, config: Path | None) -> LoadedTask:
-        folder, toml = Path(source), Path(source, "task.toml")
-        if absent := [name for name in _FILES if not (folder / name).is_file()]:
+        """Loads the folder, or raises `UsageError` for a missing file or a wrong `task.toml`."""
+        folder = Path(source)
+        absent = [name for name in _FILES if not (folder / name).is_file()]
+        if absent:
             raise UsageError(f"{folder} is not a task: it has no {' and no '.join(absent)}.")
+        toml = folder / "task.toml"
         table = read_table(toml)
         for key in table:
             if key not in _KEYS:
                 raise UsageError(f"{toml} has an unknown key {key!r}. {suggest(key, _KEYS)}")
-        direction = str(table.get("direction", "maximise")).strip().lower()
-        if direction not in _DIRECTIONS:
-            raise UsageError(f'In {toml}, direction must be "maximise" or "minimise".')
+        maximise = _maximises(table, toml)
         search, validation, heldout = instances.read_instances(table, toml)
         task = TaskSpec(
             name=str(table.get("name", folder.resolve().name)),
@@ -46,38 +47,60 @@ class FunctionTask(Task):
             description=str(table.get("description", "")).strip(),
             program=read_program(folder / "program.py"),
             program_path=str((folder / "program.py").resolve()),
-            maximise=_DIRECTIONS[direction],
+            maximise=maximise,
             allow_non_finite=table.get("allow_non_finite") is True,
             has_outside_code=True,
             instances=search,
             validation=validation,
             heldout=heldout,
         )
-        settings = {key: table[key] for key in _SETTINGS if key in table}
-        check_file(settings, toml, Evaluation)
-        if search:
-            unseen = range(task.validation_seeds.stop, len(task.names))
-            settings |= {"seeds": range(len(search)), "heldout_seeds": unseen or "none"}
-        return LoadedTask.of_folder(task, read_files(folder), FOLDER_DEFAULTS | settings)
+        defaults = _default_settings(task, table, toml)
+        return LoadedTask.of_folder(task, read_files(folder), defaults)
 
     def install_hints(self, error: str) -> list[str]:
+        """Also explains a missing module that is one of the task's own files."""
         for module in missing.missing_modules(error):
             for name in (f"{module}.py", f"{module}/__init__.py"):
-                with contextlib.suppress(RunError, KeyError):
-                    self._read_file(name)
+                if self._has_file(name):
                     advice = "Copy what it needs into the program, or pass it as an argument."
                     return [f"A program cannot import {name}, which is the evaluator's. {advice}"]
         return super().install_hints(error)
 
+    def _has_file(self, name: str) -> bool:
+        try:
+            self._read_file(name)
+        except (RunError, KeyError):
+            return False
+        return True
+
     def can_draw(self, files: dict[str, bytes]) -> bool:
+        """Says whether `evaluate.py` defines `draw`."""
         return b"def draw(" in files.get("evaluate.py", b"")
+
+
+def _maximises(table: dict[str, Any], toml: Path) -> bool:
+    direction = str(table.get("direction", "maximise")).strip().lower()
+    if direction not in _DIRECTIONS:
+        raise UsageError(f'In {toml}, direction must be "maximise" or "minimise".')
+    return _DIRECTIONS[direction]
+
+
+def _default_settings(task: TaskSpec, table: dict[str, Any], toml: Path) -> dict[str, Any]:
+    settings = {key: table[key] for key in _SETTINGS if key in table}
+    check_file(settings, toml, Evaluation)
+    if task.instances:  # A seed is then the place of an instance in `task.names`.
+        heldout = range(task.validation_seeds.stop, len(task.names))
+        settings["seeds"] = range(len(task.instances))
+        settings["heldout_seeds"] = heldout or "none"
+    return FOLDER_DEFAULTS | settings
 
 
 def create_example(folder: Path) -> None:
     """Writes a small working task for the user to edit, as `rsi-tui init` does."""
     try:
-        if taken := [name for name in _FILES if (folder / name).exists()]:
-            raise UsageError(f"{folder / taken[0]} exists already. Choose a new folder.")
+        for name in _FILES:
+            if (folder / name).exists():
+                raise UsageError(f"{folder / name} exists already. Choose a new folder.")
         folder.mkdir(parents=True, exist_ok=True)
         for name in _FILES:
             (folder / name).write_bytes((SHIPPED / "template" / name).read_bytes())

@@ -16,12 +16,14 @@ def read_instances(table: dict[str, Any], toml: Path) -> list[tuple[str, ...]]:
     sets = {key: _names(table[key], key, toml) for key in KEYS if key in table}
     if sets and "instances" not in sets:
         raise UsageError(f"{toml} has {next(iter(sets))}, so it also needs instances.")
-    if sets and (seeds := [key for key in ("seeds", "heldout_seeds") if key in table]):
-        raise UsageError(f"{toml} has both instances and {seeds[0]}. Remove {seeds[0]}.")
+    for key in ("seeds", "heldout_seeds"):
+        if sets and key in table:
+            raise UsageError(f"{toml} has both instances and {key}. Remove {key}.")
     owners: dict[str, str] = {}
     for key, names in sets.items():
         for name in names:
-            if (owner := owners.setdefault(posixpath.normpath(name), key)) != key:
+            owner = owners.setdefault(posixpath.normpath(name), key)
+            if owner != key:
                 raise UsageError(f"In {toml}, {name!r} is in both {owner} and {key}.")
     if len(owners) > MAX_SEEDS:
         raise UsageError(f"{toml} names over {MAX_SEEDS:,} instances, which is the limit.")
@@ -30,16 +32,20 @@ def read_instances(table: dict[str, Any], toml: Path) -> list[tuple[str, ...]]:
 
 def _names(given: Any, key: str, toml: Path) -> tuple[str, ...]:
     if isinstance(given, str):
-        pattern, folder = given.strip().replace("\\", "/"), toml.parent
-        if pattern.startswith("/") or ".." in pattern.split("/"):
-            raise UsageError(f"In {toml}, {key} must lie inside the task's folder.")
-        found = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207 (skips dotfiles)
-        if not found:
-            advice = 'Give a glob such as "cases/*.txt", or a list of names in brackets.'
-            raise UsageError(f"In {toml}, {key} = {given!r} matches no file. {advice}")
-        return tuple(sorted(map(posixpath.normpath, found)))
+        return _matching_files(given, key, toml)
     if not isinstance(given, list) or any(type(name) not in (str, int) for name in given):
         raise UsageError(f"In {toml}, {key} must be a list of names, or a glob.")
     if key == "instances" and not given:
         raise UsageError(f"In {toml}, instances is empty.")
     return tuple(dict.fromkeys(map(str, given)))
+
+
+def _matching_files(given: str, key: str, toml: Path) -> tuple[str, ...]:
+    pattern = given.strip().replace("\\", "/")
+    if pattern.startswith("/") or ".." in pattern.split("/"):
+        raise UsageError(f"In {toml}, {key} must lie inside the task's folder.")
+    found = glob.glob(pattern, root_dir=toml.parent, recursive=True)  # noqa: PTH207 (skips dotfiles)
+    if not found:
+        advice = 'Give a glob such as "cases/*.txt", or a list of names in brackets.'
+        raise UsageError(f"In {toml}, {key} = {given!r} matches no file. {advice}")
+    return tuple(sorted(map(posixpath.normpath, found)))

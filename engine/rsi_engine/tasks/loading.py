@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from rsi_engine.config.task import TaskSpec
 from rsi_engine.tasks import builtin
 from rsi_engine.tasks.base import LoadedTask, Task
 from rsi_engine.tasks.files import read_program
-from rsi_engine.tasks.keys import without_keys
 from rsi_engine.tasks.policy import PolicyTask
 from rsi_engine.tasks.registry import TASK_KINDS, task_of
 from rsi_engine.util.errors import UsageError
@@ -21,44 +21,59 @@ def load_task(
 ) -> LoadedTask:
     """Loads a task. A built-in task removes from `args`, the `--env-arg` values, those it uses."""
     path = user_path(typed)
+    builtin_name = builtin.find(typed)
     is_folder = bool(typed) and os.path.isdir(path)  # noqa: PTH112 (Path.is_dir raises on long names)
-    # A folder that only shares a built-in task's name, such as an earlier --out, does not hide it.
-    if is_folder and not (builtin.find(typed) and not any(path.glob("evaluat*.py"))):
+    if is_folder and builtin_name:
+        # A folder that only shares the name, such as an earlier --out, does not hide the task.
+        is_folder = any(path.glob("evaluat*.py"))
+    if is_folder:
         loaded = _kind_of(path).load(str(path), config)
-    elif name := builtin.find(typed):
-        loaded = builtin.load(name, data, args)
-        data = None if name == "bitcoin" else data
-    elif os.path.isfile(path):  # noqa: PTH113
-        raise UsageError(f"{typed} is a file. TASK is a Gymnasium id or a task's folder.")
-    elif os.sep in typed and (typed.startswith((".", os.sep, "~")) or path.parent.is_dir()):
-        raise UsageError(f"There is no folder {typed}.")
-    elif ":" not in typed and (close := builtin.close_to(typed)):
-        raise UsageError(f"There is no task named {typed!r}. Did you mean {close}?")
+    elif builtin_name:
+        loaded = builtin.load(builtin_name, data, args)
     else:
+        _check_gymnasium_id(typed, path)
         loaded = PolicyTask.of_id(typed, args)
-    if config and not task_of(loaded.task).is_external:
+
+    is_external = task_of(loaded.task).is_external
+    if config and not is_external:
         raise UsageError(f"{config} is another tool's config, so it needs that tool's task folder.")
-    if data:
+    takes_data = builtin_name == "bitcoin" and not is_folder
+    if data and not takes_data:
         raise UsageError("Only bitcoin takes --data. Put a task's own data in its folder.")
-    task, has_no_start = (
-        loaded.task,
-        loaded.task.program is None and task_of(loaded.task).is_external,
-    )
-    if program is None:
-        if has_no_start:
-            raise UsageError(f"{typed} has no initial_program.*. Give one with --program.")
-        return loaded
+    lacks_start = is_external and loaded.task.program is None
+    if program:
+        return loaded._replace(task=_with_program(loaded.task, program, sets_suffix=lacks_start))
+    if lacks_start:
+        raise UsageError(f"{typed} has no initial_program.*. Give one with --program.")
+    return loaded
+
+
+def _check_gymnasium_id(typed: str, path: Path) -> None:
+    """Raises `UsageError` if the user probably meant a folder or a built-in task."""
+    if os.path.isfile(path):  # noqa: PTH113
+        raise UsageError(f"{typed} is a file. TASK is a Gymnasium id or a task's folder.")
+    if os.sep in typed and (typed.startswith((".", os.sep, "~")) or path.parent.is_dir()):
+        raise UsageError(f"There is no folder {typed}.")
+    if ":" not in typed:
+        close = builtin.close_to(typed)
+        if close:
+            raise UsageError(f"There is no task named {typed!r}. Did you mean {close}?")
+
+
+def _with_program(task: TaskSpec, program: Path, *, sets_suffix: bool) -> TaskSpec:
+    """Returns the task with the user's `--program` as its start."""
     source = read_program(program)
-    without_keys(program)  # It raises if the program holds a key.
-    task = msgspec.structs.replace(
+    suffix = task.suffix
+    if sets_suffix and program.suffix:
+        suffix = program.suffix
+    return msgspec.structs.replace(
         task,
         program=source,
-        suffix=(program.suffix or task.suffix) if has_no_start else task.suffix,
+        suffix=suffix,
         prefers_new=False,
         has_outside_code=True,
         program_path=os.path.realpath(program),
     )
-    return loaded._replace(task=task)
 
 
 def _kind_of(folder: Path) -> type[Task]:

@@ -19,18 +19,36 @@ _PACKAGE_OF_MODULE = {
     "sklearn": "scikit-learn",
     "yaml": "pyyaml",
 }
-_DEBIAN_PACKAGE_OF_TOOL = dict.fromkeys(("cc", "gcc", "c++", "g++", "make"), "build-essential")
-_DEBIAN_PACKAGE_OF_TOOL |= {name: name for name in ("clang", "cmake", "gfortran", "iverilog")}
-_DEBIAN_PACKAGE_OF_TOOL |= {"cargo": "cargo", "rustc": "rustc", "go": "golang-go", "node": "nodejs"}
-_DEBIAN_PACKAGE_OF_TOOL |= {"Rscript": "r-base", "java": "default-jdk", "javac": "default-jdk"}
-_DEBIAN_PACKAGE_OF_TOOL |= {"clang++": "clang", "nvcc": "nvidia-cuda-toolkit", "yosys": "yosys"}
+_DEBIAN_PACKAGE_OF_TOOL = {
+    "Rscript": "r-base",
+    "c++": "build-essential",
+    "cargo": "cargo",
+    "cc": "build-essential",
+    "clang": "clang",
+    "clang++": "clang",
+    "cmake": "cmake",
+    "g++": "build-essential",
+    "gcc": "build-essential",
+    "gfortran": "gfortran",
+    "go": "golang-go",
+    "iverilog": "iverilog",
+    "java": "default-jdk",
+    "javac": "default-jdk",
+    "make": "build-essential",
+    "node": "nodejs",
+    "nvcc": "nvidia-cuda-toolkit",
+    "rustc": "rustc",
+    "yosys": "yosys",
+}
 _OTHER_INSTALLERS = {"julia": "conda install -c conda-forge julia"}
 _MODULE = re.compile(r"No module named '(\w+)[\w.]*'")
 _TOOL = re.compile(r"(?m)(?:^|: )([\w.+-]+): (?:command )?not found")
 _NOT_FOUND = re.compile(r"(?im)^.*(?:not found|no such file).*")
+_LONE_WORD = re.compile(r"(?<![\w./-])[\w+]+(?![\w/]|\.\w)")  # It is no part of a path.
 
 
 def missing_modules(error: str) -> list[str]:
+    """Returns the top-level modules that the text of an error says could not be found."""
     return _MODULE.findall(error)
 
 
@@ -41,8 +59,10 @@ def install_hints(error: str) -> list[str]:
 
 def _package_hints(error: str) -> Iterator[str]:
     python = shlex.quote(sys.executable)
-    has_pip = importlib.util.find_spec("pip")
-    install = f"{python} -m pip install" if has_pip else f"uv pip install --python {python}"
+    if importlib.util.find_spec("pip"):
+        install = f"{python} -m pip install"
+    else:
+        install = f"uv pip install --python {python}"
     for module in missing_modules(error):
         package = _PACKAGE_OF_MODULE.get(module, module)
         if importlib.util.find_spec(module):
@@ -56,14 +76,15 @@ def _package_hints(error: str) -> Iterator[str]:
 
 
 def _tool_hints(error: str) -> Iterator[str]:
-    words = re.findall(r"(?<![\w./-])[\w+]+(?![\w/]|\.\w)", " ".join(_NOT_FOUND.findall(error)))
+    words = _LONE_WORD.findall(" ".join(_NOT_FOUND.findall(error)))
     known = [word for word in words if word in _DEBIAN_PACKAGE_OF_TOOL | _OTHER_INSTALLERS]
     for tool in (*_TOOL.findall(error), *known):
         if shutil.which(tool):
             continue
-        if package := _DEBIAN_PACKAGE_OF_TOOL.get(tool):
+        if tool in _DEBIAN_PACKAGE_OF_TOOL:
+            package = _DEBIAN_PACKAGE_OF_TOOL[tool]
             yield f"{tool} is not on your PATH. On Debian or Ubuntu, run: apt install {package}"
-        elif command := _OTHER_INSTALLERS.get(tool):
-            yield f"{tool} is not on your PATH. Run: {command}"
+        elif tool in _OTHER_INSTALLERS:
+            yield f"{tool} is not on your PATH. Run: {_OTHER_INSTALLERS[tool]}"
         else:
             yield f"{tool} is not on your PATH. Install it, or add its folder to PATH."

@@ -9,6 +9,7 @@ from rsi_engine.tasks.base import LoadedTask, Task
 from rsi_engine.tasks.environment_files import read_environment
 from rsi_engine.tasks.starting_policy import starting_program
 from rsi_sandbox.protocol import Environment
+from rsi_sandbox.worker.common.env_ids import is_own_environment
 
 POLICY_DEFAULTS: dict[str, Any] = {"seeds": "0-31", "heldout_seeds": "1000-1099", "call_timeout": 5}
 _MIN_EPISODES_PER_PART = 16
@@ -25,6 +26,7 @@ class PolicyTask(Task):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
+        """Returns False, since a Gymnasium id names such a task, and never a folder."""
         return False
 
     @classmethod
@@ -33,11 +35,13 @@ class PolicyTask(Task):
 
     @classmethod
     def of_id(cls, env_id: str, env_args: dict[str, Any]) -> LoadedTask:
+        """Loads the task for a Gymnasium id, with the environment's files if it is the user's."""
         files = read_environment(env_id, env_args)
         task = TaskSpec(name=env_id, kind="policy", env_id=env_id, has_outside_code=":" in env_id)
         return LoadedTask.of_folder(task, files, POLICY_DEFAULTS)
 
     def describe(self, environment: Environment) -> dict[str, Any]:
+        """Adds the environment's own documentation."""
         own = {"task_template": "task-policy.md", "documentation": _trimmed_doc(environment.doc)}
         return super().describe(environment) | own
 
@@ -45,7 +49,7 @@ class PolicyTask(Task):
         return starting_program(self.spec, environment)
 
     def max_parts(self, episodes: int, slots: int) -> int:
-        if ":" in self.spec.env_id and not self.spec.env_id.startswith("rsi_sandbox."):
+        if is_own_environment(self.spec.env_id):
             return 1  # A user's environment plays all the seeds in order, as it may keep state.
         # Episodes differ in length, so smaller parts keep every slot busy to the end.
         return min(episodes // _MIN_EPISODES_PER_PART, 2 * slots)

@@ -8,6 +8,7 @@ from rsi_engine.tasks.external.shinka import ShinkaTask
 from rsi_engine.tasks.external.skydiscover import SkyDiscoverTask
 from rsi_engine.tasks.function import FunctionTask
 from rsi_engine.tasks.policy import PolicyTask
+from rsi_engine.tasks.repository.change import ChangeTask
 from rsi_engine.tasks.repository.task import RepositoryTask
 
 TASK_KINDS: dict[str, type[Task]] = {
@@ -18,6 +19,7 @@ TASK_KINDS: dict[str, type[Task]] = {
     "openevolve": OpenEvolveTask,
     "shinka": ShinkaTask,
     "repository": RepositoryTask,
+    "change": ChangeTask,
 }
 
 

@@ -27,14 +27,18 @@ def explaining_os_errors(failure: str, kind: type[RunError] = RunError) -> Itera
         raise kind(f"{failure}: {error.strerror}.") from error
 
 
-def suggest(typed: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+def suggest(typed: str, known: Iterable[str]) -> str:
     """Returns a sentence that offers the known name closest to a misspelt one, or all of them."""
     names = list(known)
-    if close := difflib.get_close_matches(typed.lower(), names, n=1, cutoff=cutoff):
+    close = difflib.get_close_matches(typed.lower(), names, n=1)
+    if close:
         return f"Did you mean {close[0]}?"
     return f"Choose from {', '.join(names)}."
 
 
 def describe_os_error(error: OSError) -> str:
+    """Returns a sentence that gives the system's reason, and the file if there is one."""
     cause = error.strerror or str(error) or type(error).__name__
-    return f"Cannot use {str(error.filename)[:300]}: {cause}." if error.filename else f"{cause}."
+    if error.filename:
+        return f"Cannot use {str(error.filename)[:300]}: {cause}."
+    return f"{cause}."

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +25,13 @@ def user_path(typed: str | Path) -> Path:
 
 def require_utf8(*names: str) -> None:
     """Refuses names and arguments with bytes that are not UTF-8, which no log could store."""
-    for name in (name for name in names if re.search("[\ud800-\udfff]", name)):
-        raise UsageError(f"{name!a} has bytes that are not UTF-8. Rename or retype it.")
+    for name in names:
+        if re.search("[\ud800-\udfff]", name):
+            raise UsageError(f"{name!a} has bytes that are not UTF-8. Rename or retype it.")
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """Reads a text file, and ends its lines in `\\n`."""
     return _with_unix_line_ends(read_verbatim(path, limit))
 
 
@@ -38,7 +41,8 @@ def read_verbatim(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
         data = file.read(limit + 1)
     if len(data) > limit:
         raise UsageError(f"{path} is over the limit of {limit:,} bytes.")
-    if "\0" in (text := _to_text(data)):
+    text = _to_text(data)
+    if "\0" in text:
         raise UsageError(f"{path} is not a text file. Save it as UTF-8.")
     return text
 
@@ -61,31 +65,47 @@ def _with_unix_line_ends(text: str) -> str:
 
 def read_table(path: Path) -> dict[str, Any]:
     """Reads a TOML, YAML or JSON file of settings, and puts its top-level keys in `snake_case`."""
-    import yaml
+    import yaml  # Here, because it is slow to load.
 
-    class Loader(yaml.SafeLoader):
-        def integer(self, node: yaml.ScalarNode) -> int:
-            """Reads 010 as ten, as a person means it, where YAML would read octal."""
-            return int(node.value) if node.value.isdecimal() else self.construct_yaml_int(node)
-
-    Loader.add_constructor("tag:yaml.org,2002:int", Loader.integer)
     # Text copied from a web page has no-break spaces, which YAML would take as part of a key.
     text = _BEFORE_VALUE.sub(lambda found: found[0].replace("\xa0", " "), read_text(path))
     form = {".toml": "TOML", ".json": "JSON"}.get(path.suffix.lower(), "YAML")
-    loaders = {"TOML": tomllib.loads, "JSON": json.loads}
+    loaders: dict[str, Callable[[str], Any]] = {
+        "TOML": tomllib.loads,
+        "JSON": json.loads,
+        "YAML": _load_yaml,
+    }
     try:
-        table = loaders.get(form, lambda text: yaml.load(text, Loader))(text)
+        table = loaders[form](text)
     except (ValueError, yaml.YAMLError) as error:
-        mark = getattr(error, "problem_mark", None)
-        # YAML's own message quotes the line, which may hold a key.
-        cause = f"{getattr(error, 'problem', '')} (line {mark.line + 1})" if mark else error
+        cause = str(error)
+        if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+            # YAML's own message quotes the line, which may hold a key.
+            cause = f"{error.problem} (line {error.problem_mark.line + 1})"
         raise UsageError(f"{path} cannot be read as {form}: {cause}.") from error
-    if not isinstance(table, dict | None):
+    if table is None:
+        return {}
+    if not isinstance(table, dict):
         raise UsageError(f"{path} must hold named settings.")
-    return {str(k).strip().lower().replace("-", "_"): v for k, v in (table or {}).items()}
+    return {str(key).strip().lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def _load_yaml(text: str) -> Any:
+    import yaml
+
+    class Loader(yaml.SafeLoader):
+        def _integer(self, node: yaml.ScalarNode) -> int:
+            """Reads 010 as ten, as a person means it, where YAML would read octal."""
+            if node.value.isdecimal():
+                return int(node.value)
+            return self.construct_yaml_int(node)
+
+    Loader.add_constructor("tag:yaml.org,2002:int", Loader._integer)
+    return yaml.load(text, Loader)
 
 
 def write_atomically(path: Path, data: bytes) -> None:
+    """Writes a file whole or not at all."""
     draft = path.with_name(f".{path.name}.new")
     try:
         draft.write_bytes(data)

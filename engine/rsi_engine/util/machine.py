@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 
 class Extra(NamedTuple):
+    """Describes an optional feature: what needs it, what it imports, and what to install."""
+
     purpose: str
     modules: tuple[str, ...]
     packages: str
@@ -23,19 +25,25 @@ EXTRAS = {
 def missing_extra(name: str) -> str:
     """Returns the command that installs an optional extra, or an empty string if it is there."""
     extra = EXTRAS[name]
-    is_installed = all(map(importlib.util.find_spec, extra.modules))
-    return "" if is_installed else f"pip install {extra.packages}"
+    if all(importlib.util.find_spec(module) for module in extra.modules):
+        return ""
+    return f"pip install {extra.packages}"
 
 
 def missing_torch() -> str:
     """Returns the command that installs torch, if a light install has left it out."""
-    is_installed = importlib.util.find_spec("torch")
-    return "" if is_installed else f"{shlex.quote(sys.executable)} -m pip install torch"
+    if importlib.util.find_spec("torch"):
+        return ""
+    return f"{shlex.quote(sys.executable)} -m pip install torch"
 
 
 def memory_mb() -> int:
-    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") >> 20
+    """Returns the machine's physical memory, in megabytes."""
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**20
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Counts the processor cores that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

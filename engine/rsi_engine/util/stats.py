@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 SIGNIFICANT = 0.05
+ONE_SIDED = SIGNIFICANT / 2  # The chance that a 95% interval lies wholly above the truth.
 
 
 class Estimate(NamedTuple):
@@ -17,21 +18,45 @@ class Estimate(NamedTuple):
     n: int
 
 
-def estimate(values: Sequence[float], among: int = 1) -> Estimate:
+def estimate(values: Sequence[float], chance: float = ONE_SIDED) -> Estimate:
     """Returns the mean with its 95% confidence interval, from Student's t distribution.
 
-    If these values were picked as the best `among` several, Bonferroni's correction widens it.
+    A lower `chance` that the truth lies beyond each end gives a wider one.
     """
     mean, count = statistics.mean(values), len(values)
     if count < 2:
         return Estimate(mean, None, None, count)
-    margin = _t(count, 1 - SIGNIFICANT / 2 / among) * statistics.stdev(values) / math.sqrt(count)
+    margin = _t(count, 1 - chance) * statistics.stdev(values) / math.sqrt(count)
     return Estimate(mean, mean - margin, mean + margin, count)
+
+
+def trimmed_interval(values: Sequence[float], cut: int, chance: float) -> tuple[float, float]:
+    """Returns the interval of the mean without the `cut` lowest and the `cut` highest values.
+
+    This is Tukey and McLaughlin's interval, which is Student's if nothing is cut.
+    """
+    kept = sorted(values)[cut : len(values) - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    squares = statistics.pvariance(winsorised) * len(winsorised)
+    margin = _t(len(kept), 1 - chance) * math.sqrt(squares / len(kept) / (len(kept) - 1))
+    mean = statistics.fmean(kept)
+    return mean - margin, mean + margin
+
+
+def chance_of_excess(failures: int, runs: int, other_failures: int, other_runs: int) -> float:
+    """Returns the chance that, at equal rates, the first side has so many of the failures or more.
+
+    This is Fisher's exact test, one-sided.
+    """
+    total = failures + other_failures
+    counts = range(failures, total + 1)
+    ways = sum(math.comb(runs, count) * math.comb(other_runs, total - count) for count in counts)
+    return ways / math.comb(runs + other_runs, total)
 
 
 def detectable_difference(deviation: float, pairs: int) -> float:
     """Returns the difference that so many independent pairs of scores show 8 times in 10."""
-    return (_t(pairs, 1 - SIGNIFICANT / 2) + _t(pairs, 0.8)) * deviation * math.sqrt(2 / pairs)
+    return (_t(pairs, 1 - ONE_SIDED) + _t(pairs, 0.8)) * deviation * math.sqrt(2 / pairs)
 
 
 def _t(count: int, probability: float) -> float:

@@ -16,11 +16,15 @@ _CONTROL = re.compile("[\0-\b\v-\x1f\x7f-\x9f]")
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Writes the table in UTF-8 with a byte order mark, without which Excel guesses wrongly."""
     text = io.StringIO()
-    csv.writer(text).writerows([header, *(map(_escape, row) for row in rows)])
+    writer = csv.writer(text)
+    writer.writerow(header)
+    for row in rows:
+        writer.writerow([_escape(value) for value in row])
     write_file(path, text.getvalue().encode("utf-8-sig", errors="replace"))
 
 
 def _escape(value: object) -> object:
     if not isinstance(value, str):
         return value
-    return _FORMULA.sub(r"\1'", _CONTROL.sub("\ufffd", value.replace("\r\n", "\n")))
+    printable = _CONTROL.sub("\ufffd", value.replace("\r\n", "\n"))
+    return _FORMULA.sub(r"\1'", printable)

@@ -12,10 +12,10 @@ from textual.widgets import Input
 
 from rsi_engine.config.options import convert_known
 from rsi_engine.config.spec import Budget
-from rsi_engine.core import commands
-from rsi_engine.runner import launch
-from rsi_engine.storage import inbox
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching import launch
+from rsi_engine.runs import commands
+from rsi_engine.runs.storage import inbox
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_tui.app.screens.dialogs import ConfirmDialog, HelpDialog, InputDialog
 from rsi_tui.rendering.text import printable

@@ -10,11 +10,11 @@ from textual import work
 from textual.app import SuspendNotSupported
 from textual.binding import Binding
 
-from rsi_engine.core import commands
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.programs import parsing
-from rsi_engine.storage import inbox
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.files import parsing
+from rsi_engine.runs import commands
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.storage import inbox
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_engine.tasks.base import Task
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError, UsageError

@@ -11,8 +11,8 @@ from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static
 
 from rsi_engine.analysis.comparison import HELDOUT, Comparison
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
 from rsi_tui.app.screens.base import BaseScreen
 from rsi_tui.rendering import text

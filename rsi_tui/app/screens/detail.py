@@ -10,8 +10,8 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static, TabPane
 
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_engine.util.errors import explaining_os_errors
 from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.app.widgets.pages import Pages

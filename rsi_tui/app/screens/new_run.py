@@ -17,13 +17,14 @@ from textual.widgets import Footer, Input, Label, Select, Static, TabPane
 from rsi_engine.config.labs import LABS
 from rsi_engine.config.options import options_of
 from rsi_engine.config.repository import RepositoryOptions
+from rsi_engine.config.requirements import Requirements
 from rsi_engine.config.spec import Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.training import AlgorithmChoice, DQNSettings
-from rsi_engine.core import events
-from rsi_engine.core.state import RunState
-from rsi_engine.runner import doctor, launch
-from rsi_engine.runner.options import Methods
+from rsi_engine.launching import doctor, launch
+from rsi_engine.launching.options import Methods
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
 from rsi_engine.tasks import builtin
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_engine.util.files import user_path
@@ -49,7 +50,7 @@ class _Form(NamedTuple):
 _SETTINGS = (Methods, Spec, Budget, Models, AlgorithmChoice, Study, DQNSettings)
 _OPTIONS = {
     option.key: option
-    for settings in (Evaluation, RepositoryOptions, *_SETTINGS)
+    for settings in (Evaluation, RepositoryOptions, Requirements, *_SETTINGS)
     for option in options_of(settings)
 }
 _TASKS = {entry.name: entry.summary for entry in builtin.catalog()}
@@ -67,13 +68,18 @@ _FORMS = {
         "Folder",
         ".",
         {},
-        "command check setup metric direction edit holdout goal model agent minutes dollars",
+        "command check setup metric direction edit param holdout results tolerance guard "
+        "goal model agent minutes dollars",
         "run",
     ),
     "train": _Form("Train", "Environment", "CartPole-v1", _TASKS, "algo steps seeds device"),
     "lab": _Form("Lab", "Lab", "codelab", _LABS, "seeds device"),
 }
 _INITIAL_VALUES = {"minutes": "2"}
+
+
+class _Fields(VerticalScroll, can_focus=False, inherit_bindings=False):
+    """Scrolls to the field that has the focus, and leaves the arrow keys to move that."""
 
 
 class NewRunScreen(BaseScreen):
@@ -100,7 +106,7 @@ class NewRunScreen(BaseScreen):
         yield Static(Text.assemble(("rsi-tui", "bold"), ("  a new run", "dim")), id="heading")
         with self._pages:
             for verb, form in _FORMS.items():
-                fields = VerticalScroll(*_fields(verb, form), can_focus=False)
+                fields = _Fields(*_fields(verb, form))
                 yield TabPane(form.title, fields, id=verb)
         yield from (self._checks, self._command, self._verdict)
         yield Footer(compact=True, show_command_palette=False)

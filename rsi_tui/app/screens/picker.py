@@ -8,9 +8,9 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Input, Static
 
-from rsi_engine.core.summary import Summary
-from rsi_engine.runner import launch
-from rsi_engine.storage.run_index import Listed, RunList
+from rsi_engine.launching import launch
+from rsi_engine.runs.state.summary import Summary
+from rsi_engine.runs.storage.run_index import Listed, RunList
 from rsi_tui.app.screens.base import BaseScreen, RunChosen
 from rsi_tui.app.screens.dialogs import ConfirmDialog
 from rsi_tui.app.widgets.run_table import RunTable

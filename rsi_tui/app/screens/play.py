@@ -10,12 +10,13 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widgets import Footer, Static
 
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.evaluation import videos
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.storage.reader import RunReader
+from rsi_engine.scoring import videos
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import RunError
-from rsi_sandbox.protocol import Outcome
+from rsi_sandbox.jobs import ProgramJob
+from rsi_sandbox.outcomes import Outcome
 from rsi_sandbox.worker.evaluators.recording import unpack
 from rsi_tui.app.screens.base import BaseScreen
 from rsi_tui.app.widgets.picture import Picture
@@ -68,7 +69,8 @@ class PlayScreen(BaseScreen):
                     self._wants_another.clear()
                     self._set_status("Playing…")
                     seed, code = videos.seed_to_show(self._state, number), str(self._candidate.code)
-                    [outcome] = await sandbox.evaluate([code], [seed], record="frames")
+                    job = ProgramJob((code,), record="frames", seeds=(seed,))
+                    [outcome] = await sandbox.evaluate(job)
                     await self._show(outcome, seed)
                     await self._wants_another.wait()
         except RunError as error:

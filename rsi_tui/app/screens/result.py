@@ -9,9 +9,10 @@ from textual.binding import Binding
 from textual.containers import VerticalScroll
 from textual.widgets import Footer, Static
 
-from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.candidates import START, Candidate
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.verify_state import CHANGE
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.screens.candidate_actions import CandidateScreen
 from rsi_tui.app.screens.dialogs import ConfirmDialog
 from rsi_tui.app.widgets.theme import palette
@@ -52,9 +53,13 @@ class ResultScreen(CandidateScreen):
         )
         change = Static(Text("The starting program is still the best.", colours.muted), id="winner")
         change.border_title = "The winner against the start"
-        if state.best and state.best.id != START:
+        shown = state.best
+        if state.task.change:
+            change.border_title = "The change, as it was measured"
+            shown = state.candidates.get(CHANGE)
+        if shown and shown.id != START:
             with self.showing_errors():
-                lines = diff_lines(self.task_kind, state.candidates[START], state.best)
+                lines = diff_lines(self.task_kind, state.candidates[START], shown)
                 diff = coloured_diff(lines, colours, names_files=bool(state.task.repository))
                 change.update(Text("\n").join(diff))
         yield VerticalScroll(summary, change, classes="page")
@@ -73,7 +78,7 @@ class ResultScreen(CandidateScreen):
 
     @work(exclusive=True, group="apply")
     async def action_apply(self) -> None:
-        from rsi_engine.runner.applying import apply_best
+        from rsi_engine.launching.applying import apply_best
 
         task = self._state.task
         place = task.repository.root if task.repository else task.program_path
@@ -82,7 +87,8 @@ class ResultScreen(CandidateScreen):
             with self.showing_errors():
                 arguments = self.reader.folder, self._state, None
                 applied = await asyncio.to_thread(apply_best, *arguments, force=False)
-                merged = " It was merged with your own edits, so test it." * bool(applied.merged)
+                is_untested = bool(applied.merged) and not applied.is_checked
+                merged = " It was merged with your own edits, so test it." * is_untested
                 self.show_message(f"Changed {', '.join(applied.files)}.{merged}")
 
     @work

@@ -14,12 +14,12 @@ from textual.events import DescendantFocus
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Static, Tab, Tabs
 
-from rsi_engine.core import commands, events
-from rsi_engine.core.candidates import Candidate
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.storage.reader import RunReader, open_reader
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs import commands, events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.reader import RunReader, open_reader
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
 from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.app.screens.detail import DetailScreen

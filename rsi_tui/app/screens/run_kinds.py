@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.core.state import RunState
-from rsi_engine.core.study_state import StudyState
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.study_state import StudyState
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.widgets.family_tree import FamilyTree
 from rsi_tui.app.widgets.leaderboard import Leaderboard
 from rsi_tui.app.widgets.learning_curve import LearningCurve
@@ -32,6 +32,9 @@ def unavailable_actions(reader: RunReader) -> set[str]:
     actions = {"resume", "result"} if reader.is_live else {"stop", "pause", "budget", "hint"}
     if isinstance(reader.state, StudyState):
         actions |= {"budget", "hint", "group", "breed", "edit", "base", "result", "change"}
+        return actions | {"resume"} if reader.status == "finished" else actions
+    if reader.state.task.change:
+        actions |= {"budget", "hint", "group", "breed", "edit", "base", "change"}
         return actions | {"resume"} if reader.status == "finished" else actions
     if not reader.state.spec.models.proposers:
         actions.add("hint")

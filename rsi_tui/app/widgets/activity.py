@@ -5,8 +5,8 @@ from collections import deque
 
 from rich.text import Text
 
-from rsi_engine.core.events import Event
-from rsi_engine.core.state import RunState
+from rsi_engine.runs.events import Event
+from rsi_engine.runs.state.base import RunState
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering.narration import describe_event
 from rsi_tui.rendering.text import Palette

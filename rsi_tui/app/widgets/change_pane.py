@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from rich.text import Text
 from textual.timer import Timer
 
-from rsi_engine.core.candidates import START, Candidate
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.programs.parsing import InvalidProgram
+from rsi_engine.files.parsing import InvalidProgram
+from rsi_engine.runs.state.candidates import START, Candidate
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.base import Task
 from rsi_engine.util.errors import RunError
 from rsi_tui.app.widgets.row_list import RowList

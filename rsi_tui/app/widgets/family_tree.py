@@ -11,9 +11,9 @@ from typing import NamedTuple
 from rich.text import Text
 from textual.binding import Binding
 
-from rsi_engine.core import events
-from rsi_engine.core.candidates import Candidate, score_key
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs import events
+from rsi_engine.runs.state.candidates import Candidate, score_key
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import text
 from rsi_tui.rendering.candidates import caption, score_or_status

@@ -6,8 +6,8 @@ import math
 
 from rich.text import Text
 
-from rsi_engine.core.candidates import Candidate, score_key
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs.state.candidates import Candidate, score_key
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import estimates, text
 from rsi_tui.rendering.candidates import caption, score_or_status
@@ -30,9 +30,16 @@ class Leaderboard(RowList[Candidate]):
         self._filter, self._metrics = "", list[str]()
         self._best: Candidate | None = None
         self._scored_seen = self._failed_seen = 0
+        self._refused = 0  # So many candidates are among both the scored and the failed.
 
     def update(self) -> None:
-        scored, failed = self._state.candidates.scored, self._state.candidates.failed
+        scored = self._state.candidates.scored
+        failed = self._state.candidates.failed
+        if any(each.result for each in failed[self._failed_seen :]):  # A refusal changes a rank.
+            self._ranked.clear()
+            self.rows.clear()
+            self._scored_seen = self._failed_seen = self._refused = 0
+        self._refused += sum(bool(each.result) for each in failed[self._failed_seen :])
         # The best has a sort key of its own, so the old best and the new one are inserted afresh.
         moved = [each for each in (self._best, self._state.best) if each]
         for rows, candidate in itertools.product((self._ranked, self.rows), moved):
@@ -49,8 +56,9 @@ class Leaderboard(RowList[Candidate]):
                 for candidate in added:
                     bisect.insort(rows, candidate, key=self._sort_key)
         legend = " · ? may be noise" if self._state.is_noisy else ""
-        counts = f"{len(scored):,} scored · {len(failed):,} failed"
-        skipped = self._state.usage.total.settled - len(scored) - len(failed)
+        standing = len(scored) - self._refused
+        counts = f"{standing:,} scored · {len(failed):,} failed"
+        skipped = self._state.usage.total.settled - standing - len(failed)
         self.border_subtitle = f"{counts} · {skipped:,} skipped{legend}"
         self._metrics = [*self._best.metrics] if self._best else []
         self.rows_changed()

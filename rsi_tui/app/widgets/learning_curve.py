@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from rsi_engine.core.search_state import SearchState
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.app.widgets.plot_pane import PlotPane
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering.search_curve import SearchCurve

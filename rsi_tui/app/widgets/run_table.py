@@ -4,8 +4,8 @@ import time
 
 from rich.text import Text
 
-from rsi_engine.storage.run_folder import RunFolder
-from rsi_engine.storage.run_index import Listed
+from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.run_index import Listed
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import text
 from rsi_tui.rendering.text import Palette, cell, one_line

@@ -5,8 +5,8 @@ from collections import Counter
 from rich.text import Text
 from textual.widget import Widget
 
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering import headline, overview, text
 from rsi_tui.rendering.run_kinds import view_of
@@ -73,6 +73,8 @@ class StatusLine(Widget):
     def _resume_hint(self) -> str:
         if self._reader.status != "finished":
             return "r resumes"
+        if self._reader.state.task.change:
+            return "w shows the result"
         return "w shows the result, r adds budget" if self._view.has_budget else ""
 
     def _work_in_flight(self) -> str:

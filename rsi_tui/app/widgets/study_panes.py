@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from rsi_engine.core import events
-from rsi_engine.core.study_state import StudyState, TrainingState
+from rsi_engine.runs import events
+from rsi_engine.runs.state.study_state import StudyState, TrainingState
 from rsi_tui.app.widgets.plot_pane import PlotPane
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.app.widgets.theme import palette

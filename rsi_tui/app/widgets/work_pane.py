@@ -5,9 +5,9 @@ import time
 from rich.text import Text
 from textual.widget import Widget
 
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.storage.live_work import Job, read_jobs
-from rsi_engine.storage.reader import RunReader
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.live_work import Job, read_jobs
+from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering import overview, text
 from rsi_tui.rendering.headline import controller_choice

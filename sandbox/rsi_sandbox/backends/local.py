@@ -17,6 +17,12 @@ from rsi_sandbox.protocol import Resources
 
 _SYSTEM_PATHS = ("/usr", "/lib", "/lib32", "/lib64", "/bin", "/nix/store", "/etc/ld.so.cache")
 _SPARE_PROCESSES = 512
+NOT_INSTALLED = "bubblewrap is not installed."
+_APPARMOR_SETTING = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
+_APPARMOR_ADVICE = (
+    "AppArmor forbids it, as on Ubuntu 24.04. To allow it: sudo apt install apparmor-profiles && "
+    "sudo apparmor_parser -r /usr/share/apparmor/extra-profiles/bwrap-userns-restrict"
+)
 # The venv's symlink is resolved, because the worker may not read the venv's folder.
 _PYTHON = os.path.realpath(sys.executable)
 
@@ -55,7 +61,7 @@ class LocalBackend(base.Backend):
             command = _bubblewrap_command(resources, settings.get("tools"))
             data = {name: str(each.target) for name, each in base.data_mounts(resources).items()}
             settings |= {"root": base.WORKER_ROOT, "mounted": data}
-            protections = {"files", "network", "disk"}
+            protections = {"files", "network", "disk"} if _takes_size() else {"files", "network"}
             protections |= {"children", "signals"} if resources.is_external else set()
         process = await _start_python(command)
         # RLIMIT_NPROC counts all of a user's threads, and does not apply to root.
@@ -96,7 +102,8 @@ def _bubblewrap_command(resources: Resources, tools: list[str] | None = None) ->
     # These come before the binds, or they would hide a Python that is installed under /tmp.
     command = [*_namespaces(), "--tmpfs", "/tmp", "--tmpfs", base.WORKER_ROOT]
     for folder in base.scratch_folders(resources):
-        command += ["--size", str(resources.scratch_mb << 20), "--tmpfs", folder]
+        size = ["--size", str(resources.scratch_mb << 20)] if _takes_size() else []
+        command += [*size, "--tmpfs", folder]
     python = [str(Path(sys.base_prefix, name)) for name in ("bin", "lib", "lib64")]
     readable = [*_SYSTEM_PATHS, *python, _PYTHON, *base.host_site_packages()]
     if tools:
@@ -111,13 +118,40 @@ def _bubblewrap_command(resources: Resources, tools: list[str] | None = None) ->
 
 
 @functools.cache
+def _takes_size() -> bool:
+    """Says whether bubblewrap can limit a tmpfs. Ubuntu 22.04's is too old to."""
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        return (
+            b"--size" in subprocess.run(["bwrap", "--help"], capture_output=True, timeout=20).stdout
+        )
+    return False
+
+
 def bubblewrap_works() -> bool:
-    """Try running bubblewrap, since some systems install it and then forbid what it needs."""
+    return bubblewrap_problem() is None
+
+
+@functools.cache
+def bubblewrap_problem() -> str | None:
+    """Tries bubblewrap, and says what is wrong. Some systems install it and then forbid its use."""
+    if not shutil.which("bwrap"):
+        return NOT_INSTALLED
     command = [*_bubblewrap_command(Resources()), _PYTHON, "-S", "-c", ""]
     environment = _environment(in_bubblewrap=True)
-    with contextlib.suppress(OSError, subprocess.SubprocessError):
-        subprocess.run(command, capture_output=True, timeout=20, env=environment, check=True)
-        return True
+    try:
+        done = subprocess.run(command, capture_output=True, timeout=20, env=environment)
+    except (OSError, subprocess.SubprocessError) as error:
+        return f"bubblewrap fails here ({error})."
+    if done.returncode == 0:
+        return None
+    cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+    advice = f" {_APPARMOR_ADVICE}" if _is_held_by_apparmor() else ""
+    return f"bubblewrap fails here ({cause}).{advice}"
+
+
+def _is_held_by_apparmor() -> bool:
+    with contextlib.suppress(OSError):
+        return _APPARMOR_SETTING.read_text().strip() == "1"
     return False
 
 

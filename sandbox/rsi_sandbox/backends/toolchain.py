@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -13,9 +14,11 @@ _VARIABLES = re.compile(
     r"|(C|CXX|CPP|LD|RUST|GO|MAKE)FLAGS|PYTHONPATH|VIRTUAL_ENV|CONDA_PREFIX"
     r"|(PY|RB|NOD)ENV_(ROOT|VERSION)"
     r"|(CARGO|RUSTUP|JAVA|CUDA)_HOME|RUSTUP_TOOLCHAIN|GO(ROOT|PATH|MODCACHE)|NODE_PATH"
+    r"|HF_HOME|HF_HUB_CACHE|TORCH_HOME|NLTK_DATA"
     r"|(CUDA|HIP|ROCR)_VISIBLE_DEVICES|(OMP|MKL|OPENBLAS|RAYON)_NUM_THREADS"
 )
 OFFLINE = {"CARGO_NET_OFFLINE": "true", "GOPROXY": "off", "UV_OFFLINE": "1", "UV_NO_SYNC": "1"}
+OFFLINE |= {"HF_HUB_OFFLINE": "1"}
 """These keep tools from waiting for a network that is not there."""
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store")
 _SETTINGS = "alternatives ld.so.* localtime passwd group nsswitch.conf os-release protocols"
@@ -83,7 +86,15 @@ def home_folder(variables: Mapping[str, str]) -> Path:
     return home if home.is_absolute() and home != Path("/") else Path("/home/user")
 
 
+def has_nvidia_gpu() -> bool:
+    return Path("/dev/nvidiactl").exists()
+
+
 def gpu_devices() -> list[Path]:
+    if has_nvidia_gpu() and not Path("/dev/nvidia-uvm").exists():
+        # After a boot, CUDA's first use makes this device, which it cannot do from a sandbox.
+        with contextlib.suppress(OSError, subprocess.SubprocessError):
+            subprocess.run(["nvidia-modprobe", "-u", "-c=0"], capture_output=True, timeout=20)
     found = _matching(Path("/dev"), "nvidia* nvidia-caps/* dri/render* kfd dxg")
     return sorted(path for path in found if path.is_char_device())
 

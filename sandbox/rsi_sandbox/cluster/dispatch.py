@@ -10,7 +10,7 @@ import contextlib
 import logging
 import secrets
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,9 +20,11 @@ from msgspec.structs import replace
 
 from rsi_sandbox import protocol
 from rsi_sandbox.backends.base import BackendSettings
-from rsi_sandbox.client import sources_digest
 from rsi_sandbox.cluster import remote
-from rsi_sandbox.protocol import Notify, Outcome, SandboxError
+from rsi_sandbox.jobs import Job
+from rsi_sandbox.outcomes import Outcome
+from rsi_sandbox.protocol import Notify, SandboxError
+from rsi_sandbox.sources import sources_digest
 
 _CONNECT_SECONDS = 5
 _SILENCE_SECONDS = 10
@@ -118,16 +120,9 @@ class ClusterSandbox:
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for(step(), 1 if self._error else _CONNECT_SECONDS)
 
-    async def evaluate(
-        self,
-        programs: Sequence[str],
-        seeds: Sequence[int],
-        max_steps: int | None = None,
-        *,
-        record: protocol.Recording | None = None,
-    ) -> list[Outcome]:
-        request = remote.EvaluateRequest(list(programs), list(seeds), max_steps, record)
-        message = msgspec.json.encode(request)
+    async def evaluate(self, job: Job) -> list[Outcome]:
+        """Does a job on the least busy worker, and on another if that one is lost."""
+        message = msgspec.json.encode(job)
         for _ in range(_MAX_LOSSES):
             await self._wait_until(self._has_free_slot)
             worker = min(self._ready(), key=lambda each: each.busy / each.threads)

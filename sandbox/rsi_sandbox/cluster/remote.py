@@ -12,8 +12,11 @@ from msgspec import Struct
 from rsi_sandbox import protocol
 from rsi_sandbox.backends.base import BackendSettings
 from rsi_sandbox.backends.choice import choose_backend
-from rsi_sandbox.client import sources_digest
-from rsi_sandbox.factory import MachineSandbox, create_sandbox
+from rsi_sandbox.factory import start_sandbox
+from rsi_sandbox.jobs import Job
+from rsi_sandbox.outcomes import Outcome
+from rsi_sandbox.pool import WorkerPool
+from rsi_sandbox.sources import sources_digest
 
 # A sandbox idle for this long is closed, as its engine may be dead. A live engine reopens it.
 IDLE_SECONDS = 300.0
@@ -28,27 +31,18 @@ class OpenRequest(Struct):
     resources: protocol.Resources
 
 
-class EvaluateRequest(Struct):
-    """Holds the arguments of `Sandbox.evaluate`."""
-
-    programs: list[str]
-    seeds: list[int]
-    max_steps: int | None
-    record: protocol.Recording | None
-
-
 class Reply(Struct):
     """Answers either request. An empty reply means that no sandbox is open for that run."""
 
     report: protocol.Report | None = None
     environment: protocol.Environment = protocol.Environment()
-    outcomes: list[protocol.Outcome] | None = None
+    outcomes: list[Outcome] | None = None
     error: str = ""
     is_task_error: bool = False
 
 
 class _OpenSandbox:
-    def __init__(self, run: str, sandbox: MachineSandbox) -> None:
+    def __init__(self, run: str, sandbox: WorkerPool) -> None:
         self.sandbox, self.busy, self.last_used = sandbox, 0, time.monotonic()
         self._expiry = asyncio.create_task(self._expire(run))
 
@@ -70,12 +64,7 @@ async def open_sandbox(run: str, message: bytes) -> bytes:
         if request.digest != sources_digest():
             raise protocol.SandboxError("it has another version of rsi-tui")
         backend = await asyncio.to_thread(choose_backend, request.backend, request.scoring, print)
-        sandbox = create_sandbox(backend, request.scoring, request.resources, print)
-        try:
-            await sandbox.start()
-        except BaseException:
-            await sandbox.close()
-            raise
+        sandbox = await start_sandbox(backend, request.scoring, request.resources, print)
     except (protocol.SandboxError, protocol.BadTask, msgspec.ValidationError) as error:
         reply = Reply(error=str(error), is_task_error=isinstance(error, protocol.BadTask))
     else:
@@ -85,12 +74,12 @@ async def open_sandbox(run: str, message: bytes) -> bytes:
 
 
 async def evaluate(run: str, message: bytes) -> bytes:
-    reply, request = Reply(), msgspec.json.decode(message, type=EvaluateRequest)
+    reply = Reply()
+    job = msgspec.json.decode(message, type=Job)
     if entry := _sandboxes.get(run):
         entry.busy += 1
         try:
-            arguments = request.programs, request.seeds, request.max_steps
-            reply.outcomes = await entry.sandbox.evaluate(*arguments, record=request.record)
+            reply.outcomes = await entry.sandbox.evaluate(job)
         except protocol.SandboxError as error:
             reply.error = str(error)
         finally:

@@ -2,18 +2,21 @@
 
 import io
 import os
+import re
 import stat
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from rsi_sandbox.backends import toolchain
+from rsi_sandbox.backends import caches, toolchain
 from rsi_sandbox.backends.base import WORKER_ROOT, Backend, Mount, WorkspaceMounts
 from rsi_sandbox.protocol import SNAPSHOT, Commands
 from rsi_sandbox.repository import ignored
 
 _ORIGINALS = Path("/ignored")  # Large ignored files are mounted here, and linked to.
+_ORIGINAL_HOME = Path("/downloaded")
+_ENVIRONMENT = re.compile(r"""([^\s"'=;&|(]+)/bin/""")
 _HOSTS = "127.0.0.1 localhost sandbox\n::1 localhost\n"
 
 
@@ -41,12 +44,18 @@ def prepare(
     environments = [name for name in commands.ignored if toolchain.is_environment(root / name)]
     others = sorted(set(commands.ignored) - set(environments))
     linked = ignored.mirror(root, others, tree, _ORIGINALS if backend.can_mount else root)
-    tools = set(_links_out(root, commands, snapshot))
+    users_home = toolchain.home_folder(commands.variables)
+    downloads = caches.data_caches(commands.variables)
+    tools = {*_links_out(root, commands, snapshot), *downloads}
+    originals = _ORIGINAL_HOME if backend.can_mount else users_home
+    datasets = [name for name in [caches.NEEDING_LOCKS] if (users_home / name).is_dir()]
+    datasets = list(ignored.mirror(users_home, datasets, home, originals))
     variables = dict(toolchain.OFFLINE)
     if commands.metric:  # Or Python would hold back stdout, and stderr would seem to come first.
         variables["PYTHONUNBUFFERED"] = "1"
     if backend.uses_host_tools:
-        tools |= toolchain.toolchain_paths(commands.variables, [root / n for n in environments])
+        used = [*(root / name for name in environments), *_named_environments(commands)]
+        tools |= toolchain.toolchain_paths(commands.variables, used)
         variables |= commands.variables
     tools = {path for path in tools if not path.is_relative_to(root)}
     tools = {path for path in tools if tools.isdisjoint(path.parents)}
@@ -55,6 +64,11 @@ def prepare(
             (tree / name).parent.mkdir(parents=True, exist_ok=True)
             (tree / name).symlink_to(root / name)
         readable = [*tools, *(root / n for n in (*linked, *environments)), "/sys", "/etc/hosts"]
+        readable += [users_home / name for name in datasets]
+        for path in (path for path in downloads if path.is_relative_to(users_home)):
+            link = home / path.relative_to(users_home)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(path)
         variables |= toolchain.with_new_home(commands.variables)
         variables |= {"HOME": str(home), "TMPDIR": str(temporary)}
         fixed = ["tree", "home", "tmp"]
@@ -63,19 +77,28 @@ def prepare(
         )
         return WorkspaceMounts([], []), paths
 
-    users_home = toolchain.home_folder(commands.variables)
     writable = {Path("/tmp"): temporary, users_home: home, root: tree}
     (folder / "hosts").write_text(_HOSTS)
     mounts = [Mount(folder, Path(WORKER_ROOT), True), Mount(folder / "hosts", Path("/etc/hosts"))]
     mounts += [Mount(source, target, True) for target, source in writable.items()]
     mounts += [Mount(path, path) for path in (*tools, *(root / name for name in environments))]
     mounts += [Mount(root / name, _ORIGINALS / name) for name in linked]
+    mounts += [Mount(users_home / name, _ORIGINAL_HOME / name) for name in datasets]
     mounts.sort(key=lambda mount: mount.target)
     fixed = sorted({"tree", "home", "tmp", *_make_mount_points(mounts, work)})
     variables["HOME"] = str(users_home)
     inherits = not backend.uses_host_tools
     paths = WorkerPaths(WORKER_ROOT, str(root), variables, True, fixed, None, inherits)
     return WorkspaceMounts(mounts, toolchain.gpu_devices()), paths
+
+
+def _named_environments(commands: Commands) -> list[Path]:
+    """Lists the environments whose programs a command names by path, as `~/venv/bin/python`."""
+    text = f"{commands.setup} {commands.check} {commands.command} {commands.holdout}"
+    home = str(toolchain.home_folder(commands.variables))
+    named = (re.sub(r"^(~|\$HOME)", home, each, count=1) for each in _ENVIRONMENT.findall(text))
+    paths = (Path(os.path.normpath(Path(commands.root, each))) for each in named)
+    return [path for path in paths if toolchain.is_environment(path)]
 
 
 def _links_out(root: Path, commands: Commands, snapshot: bytes) -> Iterator[Path]:

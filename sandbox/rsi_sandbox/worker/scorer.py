@@ -12,7 +12,9 @@ from time import perf_counter
 from typing import Any
 
 from rsi_sandbox.worker.common.capture import Capture
+from rsi_sandbox.worker.common.channel import MAX_OUTPUT_BYTES
 from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError, clean_text
+from rsi_sandbox.worker.common.observations import Watched, failure_of, observations_of
 from rsi_sandbox.worker.common.settings import WorkerSettings
 from rsi_sandbox.worker.evaluators.base import ProgramResult, Request, TaskEvaluator
 from rsi_sandbox.worker.evaluators.in_process import InProcessEvaluator
@@ -64,8 +66,9 @@ def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
     printed_on_import = capture.text
     for line in requests:
         with capture.listening():
-            outcomes = _score(evaluator, guests, Request(**json.loads(line)))
-        outcomes[0]["scorer_output"], printed_on_import = printed_on_import + capture.text, ""
+            outcomes = _do(evaluator, guests, json.loads(line))
+        outcomes[0]["scorer_output"] = printed_on_import + capture.text
+        printed_on_import = ""
         reply(outcomes)
 
 
@@ -73,8 +76,16 @@ def _describe_sandbox(guests: GuestPool, settings: WorkerSettings) -> dict[str, 
     with guests.connect([""], 1) as channel:
         runtime.start_guest(channel, ProbeGuest, settings)
         stopped = json.loads(channel.exchange(b"probe"))
+    guests.take_watched()  # No program has run.
     libraries = [name for name in _LIBRARIES if importlib.util.find_spec(name)]
     return {"stopped": stopped, "python": platform.python_version(), "libraries": libraries}
+
+
+def _do(evaluator: TaskEvaluator, guests: GuestPool, job: dict[str, Any]) -> Outcomes:
+    """Does a `jobs.ProgramJob` or a `jobs.SolveJob`, and returns the fields of its outcomes."""
+    if job.pop("type") == "SolveJob":
+        return _solve(evaluator, guests, job)
+    return _score(evaluator, guests, Request(**job))
 
 
 def _score(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Outcomes:
@@ -82,26 +93,52 @@ def _score(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Out
     programs = request.programs
     if len(programs) == 1 or evaluator.can_batch:
         outcomes = _score_batch(evaluator, guests, request)
-        if len(programs) == 1 or "failure" not in outcomes[0]:
+        if len(programs) == 1 or "failure" not in outcomes[0]["observations"][0]:
             return outcomes
     return [_score_batch(evaluator, guests, request._replace(programs=[p]))[0] for p in programs]
 
 
 def _score_batch(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Outcomes:
-    began, programs, seeds = perf_counter(), request.programs, request.seeds
-    results = [ProgramResult() for _ in programs]
-    shared: dict[str, Any] = {}
+    began = perf_counter()
+    seeds = request.seeds
+    results = [ProgramResult() for _ in request.programs]
+    failed = None
     try:
-        if request.record == "solve" and (task := evaluator.solvable(guests.connect)):
-            solved = run_burst(task, json.loads(programs[0]), seeds)
-            results[0].episodes = results[0].steps = solved.pop("evaluations")
-            results[0].recording = base64.b64encode(json.dumps(solved).encode()).decode()
-        else:
-            evaluator.evaluate(guests.connect, request, results)
+        evaluator.evaluate(guests.connect, request, results)
     except ProgramFailure as failure:
-        seed = seeds[failure.episode % len(seeds)]
-        texts = {"message": clean_text(failure.message), "detail": clean_text(failure.detail)}
-        shared = {"scores": [], "failure": {"kind": failure.kind, **texts, "seed": seed}}
-    shared["output"] = guests.take_output()
-    shared["seconds"] = (perf_counter() - began) / len(programs)
-    return [vars(result) | shared for result in results]
+        failed = failure_of(failure, seeds[failure.episode % len(seeds)])
+    watched = guests.take_watched()
+    seconds = (perf_counter() - began) / len(results)
+    return [
+        {
+            "observations": failed or observations_of(seeds, each.scores, each.metrics, watched),
+            "feedback": each.feedback,
+            "output": _printed(watched),
+            "recording": each.recording,
+            "episodes": each.episodes,
+            "steps": each.steps,
+            "seconds": seconds,
+        }
+        for each in results
+    ]
+
+
+def _solve(evaluator: TaskEvaluator, guests: GuestPool, job: dict[str, Any]) -> Outcomes:
+    began = perf_counter()
+    task = evaluator.solvable(guests.connect)
+    assert task
+    outcome: dict[str, Any] = {}
+    try:
+        solved = run_burst(task, job, job["seeds"])
+        outcome["episodes"] = outcome["steps"] = solved.pop("evaluations")
+        outcome["recording"] = base64.b64encode(json.dumps(solved).encode()).decode()
+    except ProgramFailure as failure:
+        outcome["observations"] = failure_of(failure, job["seeds"][0])
+    outcome["output"] = _printed(guests.take_watched())
+    outcome["seconds"] = perf_counter() - began
+    return [outcome]
+
+
+def _printed(watched: list[Watched]) -> str:
+    printed = b"".join(each.printed for each in watched)
+    return printed[:MAX_OUTPUT_BYTES].decode(errors="replace")

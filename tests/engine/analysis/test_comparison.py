@@ -5,7 +5,7 @@ import json
 import pytest
 
 from rsi_engine.analysis.comparison import Comparison
-from rsi_engine.core import events
+from rsi_engine.runs import events
 from rsi_engine.util.errors import UsageError
 from support.cli import rsi
 from support.inprocess import climber, run

@@ -11,7 +11,7 @@ import imageio_ffmpeg
 import pytest
 
 import rsi_engine
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.tasks import builtin
 from rsi_engine.util import machine
 from rsi_engine.util.errors import UsageError

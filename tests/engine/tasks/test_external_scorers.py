@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.evaluation.sandbox import open_sandbox
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.scoring.sandbox import open_sandbox
 from rsi_sandbox.backends.local import bubblewrap_works
+from rsi_sandbox.jobs import ProgramJob
 from support.cli import rsi
 from support.tasks import evaluate, write_tree
 
@@ -82,7 +83,9 @@ async def test_each_evaluation_has_a_machine_of_its_own(sandbox):
         (folder / "results").mkdir()
         plan = make_plan(str(folder), {"sandbox": sandbox, "concurrency": 1})
         async with open_sandbox(plan.spec, plan.task, plan.files, print) as opened:
-            outcomes = await opened.evaluate([PROGRAM, PROGRAM.replace("5", "6")], [0])
+            outcomes = await opened.evaluate(
+                ProgramJob((PROGRAM, PROGRAM.replace("5", "6")), seeds=(0,))
+            )
     assert [each.failure or each.score for each in outcomes] == [5, 6]
     expected = {"fresh": 1, "shared": 1, "script": 2, "above": 4, "no_files": 1, "no_network": 1}
     assert outcomes[1].metrics == expected | {"combined_score": 6}

@@ -6,11 +6,9 @@ from io import BytesIO
 
 import pytest
 
-from rsi_engine.programs.parsing import InvalidProgram
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.files.repository import listing, snapshot
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.tasks.registry import task_of
-from rsi_engine.tasks.repository import listing, snapshot
-from rsi_engine.tasks.repository.protection import inline_tests
 from rsi_engine.util.errors import UsageError
 from support.repositories import commit_all, contents, git, write_tree
 
@@ -61,7 +59,7 @@ def test_the_snapshot_is_the_working_tree_as_it_is(is_git):
     write_tree(root, {"src/pkg/core.py": "SIZE = 9\n", "né w.sh": "", "big.csv": bytes(10**7 + 1)})
     (root / "né w.sh").chmod(0o755)
     before = contents(root)
-    archive, ignored, _ = snapshot.capture(root)
+    archive, ignored, *_ = snapshot.capture(root)
     copied = zipfile.ZipFile(BytesIO(archive))
     extra = {"vendor/v.c", "vendor/.gitignore"} if is_git else set()
     assert set(copied.namelist()) == FILES.keys() - {"data/x.py"} | {"né w.sh"} | extra
@@ -137,39 +135,48 @@ def test_files_that_only_a_glob_of_the_held_out_command_names_are_hidden():
 
 
 @pytest.mark.parametrize(
-    "item",
+    ("options", "editable"),
     [
-        "#[cfg(test)]\nuse a::{B, C};",
-        "#[cfg(test)] use a::{B, C};",
-        "#[cfg(test)]\nuse a::{\n    B,\n};",
-        "#[test]\n// It holds;\nfn one() { assert!(true); } // Always.",
+        ({}, "src/perf/matmul.py kit/__init__.py kit/profiler/core.py sum.c main.c"),
+        (
+            {"setup": "cc main.c sum.c"},
+            "src/perf/matmul.py kit/__init__.py kit/profiler/core.py sum.c",
+        ),
+        (
+            {"command": "hyperfine 'python kit/profiler/core.py' -N", "edit": ["kit"]},
+            "kit/__init__.py",
+        ),
     ],
 )
-def test_a_rust_test_ends_where_its_item_does(item):
-    assert inline_tests("a.rs", f"{item}\n\npub fn f() {{\n    1\n}}\n") == [item]
+def test_ordinary_source_is_not_locked_for_its_name(options, editable):
+    names = "src/perf/matmul.py kit/__init__.py kit/profiler/core.py sum.c perf/run.py"
+    locked = "docs/conf.py kit/tests/a.py kit/benchmarks/b.py examples/c.py"
+    files = dict.fromkeys(f"{names} {locked}".split(), "")
+    write_tree("repo", files | {"main.c": "int main(void) {}"})
+    assert sorted(planned(**options, **MODEL).protection.editable) == sorted(editable.split())
 
 
-def test_tests_inside_a_rust_file_are_protected_and_comments_make_no_new_program():
+def test_comments_make_no_new_program():
     write_tree("repo", FILES)
     task = planned(**MODEL)
-    assert task.fingerprint(task.edited("", {"src/lib.rs": RUST.replace("    1\n", "    2 - 1\n")}))
-    with pytest.raises(InvalidProgram, match="tests inside src/lib"):
-        task.fingerprint(task.edited("", {"src/lib.rs": RUST.replace("(), 1)", "(), 2)")}))
-    commented = task.edited("", {"src/pkg/core.py": "SIZE = 8  # Why.\n"})
+    commented = task.file_set("").edited({"src/pkg/core.py": "SIZE = 8  # Why.\n"}).code
     assert commented and task.fingerprint(commented) == task.fingerprint("")
 
 
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"metric": "loss"}, "needs --direction"),
         ({"direction": "maximize"}, "--direction needs --metric"),
         ({"command": None, "check": "true"}, "--check is for a repository"),
         ({"command": " "}, "--command must"),
         ({"edit": ["*.java"]}, "matches no file"),
         ({"edit": ["tests"]}, "only matches protected files"),
         ({"edit": ["src/latin.c"]}, "not UTF-8"),
-        ({"edit": ["run.py"]}, "there are none in run.py"),
+        ({"edit": ["run.py"]}, "the editable files have none"),
+        ({}, "none of these is known to be one: SIZE.*--param SIZE"),
+        ({"param": ["SIZ"]}, "names no number in the editable files. There are: SIZE"),
+        ({"param": ["run.py:SIZE"]}, "names no number"),
+        ({"param": ["SEED"]}, "a seed is never tuned"),
         ({"concurrency": 2}, "Timings run one at a time"),
         ({"max_steps": 5}, "does not apply to a repository"),
         ({"program": "x.patch"}, "takes no --program"),

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.tasks import files
 from rsi_engine.util.errors import UsageError
 from support.cli import rsi
@@ -36,24 +36,21 @@ async def test_files_are_copied_byte_for_byte_and_read_as_python_reads_them():
     "line",
     [f"client = make({KEY!r})", "os.environ['X_API_KEY'] = 'sk-short'", "k = 'in-the-environment'"],
 )
-def test_code_that_holds_a_key_is_refused_and_never_rewritten(line, monkeypatch):
+def test_a_key_in_code_is_masked(line, monkeypatch):
     monkeypatch.setenv("OTHER_API_KEY", "in-the-environment")
-    with pytest.raises(
-        UsageError, match=r"helper.py, line 2, holds what looks like an API key"
-    ) as error:
-        make_plan(str(task(**{"helper.py": f"import os\n{line}"})), {})
-    assert KEY not in str(error.value)
+    plan = make_plan(str(task(**{"helper.py": f"import os\n{line}"})), {})
+    assert line.split("'")[-2].encode() not in plan.files["helper.py"]
+    assert list(plan.task.with_keys) == ["helper.py"]
 
 
 @pytest.mark.parametrize("value", ["hunter2", '"hunter2"', ">\n    hunter2"])
-def test_a_key_is_blanked_in_settings_and_a_document_with_one_is_left_out(value):
+def test_a_key_is_masked_in_any_text_and_blanked_in_another_tools_config(value):
     more = {"config.yaml": f"llm:\n  api_key: {value}\n  models: [{{name: big, api_key: hunter2}}]"}
     more |= {"a.json": f'{{"token": "{KEY}", "n": 1}}', "notes.md": f"Use {KEY}."}
     plan = make_plan(str(task(**more)), {})
     blank = {"api_key": "", "models": [{"name": "big", "api_key": ""}]}
     assert yaml.safe_load(plan.files["config.yaml"]) == {"llm": blank}
-    assert plan.files["a.json"] == b'{"token": "", "n": 1}' and "notes.md" not in plan.files
-    assert len(plan.task.notes) == 3
+    assert KEY.encode() not in plan.files["a.json"] + plan.files["notes.md"]
 
 
 @pytest.mark.parametrize("sandbox", [pytest.param("docker", marks=pytest.mark.docker), "local"])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.tasks import function
 from rsi_engine.util.errors import UsageError
 from support.cli import rsi, show, write

@@ -6,8 +6,8 @@ from pathlib import Path
 import docker
 import pytest
 
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.backends.docker.backend import RUN_LABEL
 from rsi_sandbox.backends.local import LocalBackend

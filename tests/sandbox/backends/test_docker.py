@@ -11,10 +11,10 @@ import docker
 import pytest
 
 from rsi_sandbox.backends.docker.backend import RUN_LABEL, DockerBackend
-from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import Resources, Scoring
 from support.cli import count, rsi, show, spawn, wait_for
 from support.policies import policy
+from support.sandboxes import job, program_sandbox
 
 pytestmark = pytest.mark.docker
 
@@ -28,7 +28,7 @@ def containers_of(run):
 
 async def test_the_container_is_hardened_replaced_if_lost_and_removed_on_close(tmp_path):
     scoring = Scoring(kind="policy", env_id="CartPole-v1")
-    sandbox = WorkerSandbox(DockerBackend(str(tmp_path), print), scoring, Resources(), print)
+    sandbox = program_sandbox(DockerBackend(str(tmp_path), print), scoring, Resources(), print)
     await sandbox.start()
     try:
         [container] = containers_of(tmp_path)
@@ -43,7 +43,7 @@ async def test_the_container_is_hardened_replaced_if_lost_and_removed_on_close(t
         assert sandbox.report.gaps == {}
 
         slow = policy("return 0", "import time; time.sleep(0.5)")
-        evaluation = asyncio.create_task(sandbox.evaluate([slow], [0, 1]))
+        evaluation = asyncio.create_task(sandbox.evaluate(job([slow], [0, 1])))
         await asyncio.sleep(0.2)
         container.remove(force=True)
         assert (await evaluation)[0].scores == (11, 10), "the work is retried, and nobody blamed"

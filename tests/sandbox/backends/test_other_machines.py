@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from rsi_engine.evaluation.sandbox import open_sandbox
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.scoring.sandbox import open_sandbox
 from rsi_engine.util.errors import RunError
 from rsi_sandbox.backends.base import BackendSettings, BackendUnavailable
 from rsi_sandbox.backends.choice import choose_backend

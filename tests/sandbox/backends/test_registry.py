@@ -8,9 +8,9 @@ import pytest
 from rsi_sandbox.backends.base import Backend, BackendSettings, BackendUnavailable
 from rsi_sandbox.backends.choice import choose_backend
 from rsi_sandbox.backends.registry import BACKENDS
-from rsi_sandbox.client import WorkerSandbox
 from rsi_sandbox.protocol import Resources, SandboxError, Scoring
 from support.policies import policy
+from support.sandboxes import job, program_sandbox
 
 CARTPOLE = Scoring(kind="policy", env_id="CartPole-v1")
 TOY_BACKEND = """
@@ -52,10 +52,10 @@ async def test_a_registered_backend_scores_a_program(tmp_path, monkeypatch):
     monkeypatch.setitem(BACKENDS, "toy", "toy_backend:ToyBackend")
 
     backend = choose_backend(BackendSettings("toy"), CARTPOLE, print)
-    sandbox = WorkerSandbox(backend, CARTPOLE, Resources(), print)
+    sandbox = program_sandbox(backend, CARTPOLE, Resources(), print)
     await sandbox.start()
     try:
-        [outcome] = await sandbox.evaluate([policy("return 0")], [0, 1, 2])
+        [outcome] = await sandbox.evaluate(job([policy("return 0")], [0, 1, 2]))
     finally:
         await sandbox.close()
     assert outcome.scores == (11, 10, 9)

@@ -7,15 +7,16 @@ import socket
 import subprocess
 import sys
 
-import msgspec
 import pytest
 
-from rsi_engine.tasks.repository.snapshot import capture
+from rsi_engine.files.repository.snapshot import capture
 from rsi_sandbox.backends.docker.backend import DockerBackend
 from rsi_sandbox.backends.local import LocalBackend, bubblewrap_works
 from rsi_sandbox.backends.toolchain import gpu_devices, toolchain_variables
-from rsi_sandbox.protocol import SNAPSHOT, Change, Commands, Scoring
-from rsi_sandbox.repository.sandbox import RepositorySandbox
+from rsi_sandbox.jobs import ChangedFile, ChangeJob
+from rsi_sandbox.pool import WorkerPool
+from rsi_sandbox.protocol import SNAPSHOT, Commands, Scoring
+from rsi_sandbox.repository.worker import RepositoryWorker
 from support.repositories import PYTHON, commit_all, contents, write_tree
 
 MOUNTING = [pytest.param("docker", marks=pytest.mark.docker), "bubblewrap"]
@@ -33,19 +34,23 @@ async def opened(backend, root, command=". ./run.sh", **commands):
         if backend == "docker"
         else LocalBackend(bubblewrap=backend == "bubblewrap")
     )
-    archive, ignored, _ = capture(root)
+    archive, ignored, *_ = capture(root)
     variables = toolchain_variables(os.environ)
     commands = Commands(
         root=str(root), command=command, variables=variables, ignored=ignored, **commands
     )
     notices = []
     scoring = Scoring(kind="repository", files={SNAPSHOT: archive}, commands=commands)
-    sandbox, before = RepositorySandbox(made, scoring, 1, notices.append), contents(root)
+    sandbox = WorkerPool([RepositoryWorker(made, scoring)], backend, notices.append)
+    before = contents(root)
 
     async def score(files=None, seeds=(0,), **more):
         files = {"run.sh": files} if isinstance(files, str) else files or {}
-        program = msgspec.json.encode(Change(files=files, **more)).decode()
-        return (await sandbox.evaluate([program], seeds))[0]
+        changed = {
+            path: None if text is None else ChangedFile(text.encode())
+            for path, text in files.items()
+        }
+        return (await sandbox.evaluate(ChangeJob(files=changed, seeds=tuple(seeds), **more)))[0]
 
     try:
         await sandbox.start()

@@ -117,3 +117,16 @@ def test_a_unit_that_cannot_be_converted_is_refused(printed, start):
 def test_any_float_is_read_back_exactly(value, before):
     for line in (f"loss: {value}", f"x=1 loss={value!r}", json.dumps({"loss": value})):
         assert read_metric(f"{before}\n{line}\n", "loss").value == value
+
+
+@pytest.mark.parametrize(
+    ("output", "start", "value"),
+    [
+        ("val loss 1.88", "", 1.88),
+        ("val_loss: 900u", "", 0.0009),
+        ("val_loss: 0.5", "u", 500_000),
+        ("val_loss: 2k", "", 2000),
+    ],
+)
+def test_bare_prefixes_and_names_with_spaces_are_read(output, start, value):
+    assert read_metric(output, "val_loss").in_unit(start) == pytest.approx(value)

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.runner.scoring import evaluate_plan
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.launching.scoring import evaluate_plan
 from support.cli import write
 from support.policies import plain_loop, policy
+from support.sandboxes import job
 
 RSIKIT = """
 from rsikit import Policy
@@ -65,17 +66,17 @@ async def evaluate(task, code=None, **options):
 
 @pytest.mark.parametrize("act", ["False", "np.int8(0)", "np.bool_(0)", "np.array(0)", "[0]", "0.0"])
 async def test_a_discrete_action_may_be_any_type_that_holds_one_integer(cartpole, act):
-    [outcome] = await cartpole.evaluate([policy(f"return {act}", "import numpy as np")], [0])
+    [outcome] = await cartpole.evaluate(job([policy(f"return {act}", "import numpy as np")], [0]))
     assert outcome.scores == (11,)
 
 
 async def test_an_rsikit_policy_runs_unchanged(cartpole):
-    [outcome] = await cartpole.evaluate([RSIKIT], [0, 1])
+    [outcome] = await cartpole.evaluate(job([RSIKIT], [0, 1]))
     assert (outcome.scores, outcome.output) == ((11, 10), "closed\nclosed\n")
 
 
 async def test_an_episode_can_be_cut_short(cartpole):
-    [outcome] = await cartpole.evaluate([policy()], [0, 1], 25)
+    [outcome] = await cartpole.evaluate(job([policy()], [0, 1], 25))
     assert (outcome.scores, outcome.steps) == ((25, 25), 50)
 
 

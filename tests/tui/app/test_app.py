@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
 from rsi_tui.rendering import text
 from support import inprocess

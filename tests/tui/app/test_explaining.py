@@ -3,10 +3,10 @@
 import threading
 from pathlib import Path
 
-from rsi_engine.runner import launch
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching import launch
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
 from support import inprocess, stored
 from support.cli import write

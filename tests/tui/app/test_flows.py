@@ -1,5 +1,6 @@
 """Starts, compares, controls, watches and exports runs with the keys that a user presses."""
 
+import asyncio
 import shlex
 import sys
 from pathlib import Path
@@ -10,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rsi_engine.config.spec import Budget
-from rsi_engine.core import commands, events
-from rsi_engine.runner import launch
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage import inbox
-from rsi_engine.storage.reader import read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.launching import launch
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs import commands, events
+from rsi_engine.runs.storage import inbox
+from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
 from rsi_tui.app.screens.run import RunScreen
 from rsi_tui.app.widgets.picture import scale_to_fit
@@ -166,8 +167,9 @@ async def test_a_policy_plays_in_the_terminal_and_the_run_is_exported():
         first = (await shown(app, "steps, on seed")).splitlines()[0]
         await shown(app, "▀" * 60)
         await pilot.press("space", "n")
-        while screen_text(app).splitlines()[0] == first:
-            await pilot.pause(0.05)
+        async with asyncio.timeout(60):
+            while screen_text(app).splitlines()[0] == first:
+                await pilot.pause(0.05)
         await shown(app, "steps, on seed")
         await pilot.press("escape", "o")
         await shown(app, "report.html")

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import msgspec
 
-from rsi_engine.core import events
-from rsi_engine.core.summary import summarise
-from rsi_engine.runner import launch
-from rsi_engine.runner.planning import make_plan
-from rsi_engine.storage.database import open_database
-from rsi_engine.storage.reader import read_state
+from rsi_engine.launching import launch
+from rsi_engine.launching.planning import make_plan
+from rsi_engine.runs import events
+from rsi_engine.runs.state.summary import summarise
+from rsi_engine.runs.storage.database import open_database
+from rsi_engine.runs.storage.reader import read_state
 from rsi_tui.app.application import RsiApp
 from rsi_tui.rendering.run_kinds import view_of
 from support.cli import rsi

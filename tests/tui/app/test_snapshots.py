@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.runner import doctor
-from rsi_engine.storage.reader import read_state
+from rsi_engine.launching import doctor
+from rsi_engine.runs.storage.reader import read_state
 from rsi_tui.app.application import RsiApp
 from support import stored
 from support.screen import screen_text, shown

@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 import pytest
 
-from rsi_engine.runner import launch
+from rsi_engine.launching import launch
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
 from rsi_tui.options import start_commands
 from support import stored
-from support.cli import rsi, show
+from support.cli import count, rsi, show, spawn, stop_engine, wait_for
 from support.inprocess import write_hill
 
 AWKWARD = [
@@ -30,31 +31,72 @@ AWKWARD = [
     "é/☃",
     "0-99999999999",
 ]
+NUMBERS = {"-1", "9" * 30}
+NOT_BLANK = {value for value in AWKWARD if value.strip()}
+# Every other flag must refuse every awkward value.
+ACCEPTED = {
+    "--target": NUMBERS,
+    "--until": NUMBERS,
+    "--metric": {""},
+    # Only the shell, the model's server or Docker can tell whether these are right.
+    "--agent": NOT_BLANK,
+    "--model": NOT_BLANK,
+    "--image": set(AWKWARD),
+    "--base-image": set(AWKWARD),
+    "--out": {
+        "~nobody-here/x",
+        " ",
+        "-1",
+        "1e999",
+        "nan",
+        "9" * 30,
+        "a\nb",
+        "[",
+        "http://[",
+        "é/☃",
+        "0-99999999999",
+    },
+}
 LOCAL = ["--sandbox", "local", "--unconfined", "--proposals", 1, "--operators", "mutate"]
 
 
+async def is_accepted(words):
+    """Plans a command line, and makes its `--out` folder. Any error but a refusal is raised."""
+    try:
+        plan, out = await start_commands.plan_command_line(words)
+        if out:
+            await launch.create_run(plan, out)
+    except RunError:
+        return False
+    except Exception as error:
+        error.add_note(f"From {words[-2]} {words[-1][:20]!r}")
+        raise
+    return True
+
+
 @pytest.mark.parametrize(
-    "words",
-    ["run hill", "run CartPole-v1 --model x --base-url http://localhost:1", "train CartPole-v1"],
+    ("line", "changes"),
+    [
+        ("run hill", {"--model": set()}),  # With no --base-url, a model needs a known provider.
+        ("run CartPole-v1 --model x --base-url http://localhost:1", {}),
+        ("train CartPole-v1", {"--target": set()}),  # Here it names a kind of target network.
+    ],
+    ids=["function", "policy", "training"],
 )
-async def test_no_value_of_any_flag_gets_past_planning_as_a_crash(words):
+async def test_each_flag_refuses_the_awkward_values_that_it_cannot_use(line, changes):
     write_hill()
-    command, crashes = getattr(start_commands, words.split()[0]), []
-    flags = [p.opts[0] for p in command.params if isinstance(p, click.Option) and not p.is_flag]
-    for extra in ([flag, value] for flag in flags for value in AWKWARD):
-        try:
-            plan, out = await start_commands.plan_command_line([*words.split(), *extra])
-            if out:
-                await launch.create_run(plan, out)
-        except RunError:
-            pass
-        except Exception as error:
-            crashes.append(f"{extra[0]} {extra[1][:20]!r}: {error!r:.100}")
-    assert not crashes
+    words = line.split()
+    assert await is_accepted(words)
+    expected = ACCEPTED | changes
+    for option in getattr(start_commands, words[0]).params:
+        if isinstance(option, click.Option) and not option.is_flag:
+            flag = option.opts[0]
+            accepted = {value for value in AWKWARD if await is_accepted([*words, flag, value])}
+            assert accepted == expected.get(flag, set()), flag
 
 
 def test_names_that_are_not_utf8_and_a_deleted_working_folder_are_named():
-    assert "not UTF-8" in rsi("run", os.fsdecode(b"caf\xe9"), code=2).stderr
+    assert "not UTF-8" in rsi("run", os.fsdecode(b"caf\xe9"), code=2, own_process=True).stderr
     (write_hill() / os.fsdecode(b"caf\xe9.csv")).touch()
     assert "not UTF-8" in rsi("run", "hill", code=2).stderr
     gone = Path("gone").absolute()
@@ -69,7 +111,7 @@ def test_a_run_resumes_after_it_and_its_task_are_moved_and_names_a_missing_part(
     rsi("resume", moved, "--proposals", 1)
     assert show(moved)["proposals"] == 2
     shutil.rmtree(moved / "task")
-    assert "task" in rsi("resume", moved, "--proposals", 1, code=2).stderr
+    assert f"{moved.name}/task" in rsi("resume", moved, "--proposals", 1, code=2).stderr
     assert "Internal error" not in rsi("fork", moved, code=2).stderr
 
 
@@ -78,3 +120,17 @@ def test_a_run_without_its_small_folders_resumes():
     for name in ("inbox", "programs"):
         shutil.rmtree(folder.path / name, ignore_errors=True)
     assert "finished" in rsi("resume", folder.path, "--proposals", 1).stdout
+
+
+@pytest.mark.parametrize("flag", ["--command", "--model"])
+def test_a_blank_value_is_refused_in_plain_words(flag):
+    assert f"{flag} must be some text" in rsi("run", "CartPole-v1", flag, " ", code=2).stderr
+
+
+def test_a_live_runs_folder_that_is_moved_is_said_to_be():
+    viewer = spawn("run", "CartPole-v1", "--sandbox", "local", "--minutes", 1, "--out", "run")
+    wait_for(lambda: count("run", "scored") > 3)
+    Path("run").rename("moved")
+    said = " ".join(viewer.communicate()[1].split())
+    stop_engine(RunFolder(Path("moved").absolute()))
+    assert "was moved or deleted while its run was live" in said

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from rsi_engine.runner.planning import make_plan
+from rsi_engine.launching.planning import make_plan
 from rsi_engine.util.errors import UsageError
 from support.cli import count, query, rsi, show, spawn, wait_for, write
-from support.cluster import Cluster, free_port
+from support.cluster import Cluster, reserved_port
 
 LOCAL = ["--sandbox", "local", "--unconfined"]
 
@@ -72,8 +72,9 @@ def test_a_run_survives_the_loss_of_its_workers_and_its_scheduler(cluster):
 
 
 def test_an_address_where_nothing_listens_is_a_clear_error():
-    address = f"127.0.0.1:{free_port()}"
-    stderr = rsi("run", "CartPole-v1", "--cluster", address, code=1).stderr
+    with reserved_port() as port:
+        address = f"127.0.0.1:{port}"
+        stderr = rsi("run", "CartPole-v1", "--cluster", address, code=1, own_process=True).stderr
     assert f"No Dask scheduler answers at tcp://{address}" in stderr
     assert len(stderr.splitlines()) == 1
 

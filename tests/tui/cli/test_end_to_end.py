@@ -13,7 +13,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_sandbox.backends.docker.backend import RUN_LABEL
 from support.cli import count, query, rsi, show, spawn, stop_engine, wait_for, write
 from support.inprocess import climber, write_hill
@@ -155,9 +155,9 @@ def test_a_budget_flag_on_resume_adds_that_much():
     assert "finished" in rsi(cwd="hill").stdout, "the index finds it from any folder"
 
 
-def test_without_docker_the_run_says_so_or_refuses(tmp_path):
-    no_daemon = os.environ | {"DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
-    done = rsi("eval", "CartPole-v1", "--seeds", "2,0", "--json", env=no_daemon)
+def test_without_docker_the_run_says_so_or_refuses(tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    done = rsi("eval", "CartPole-v1", "--seeds", "2,0", "--json")
     assert "local sandbox" in done.stderr
     assert (
         json.loads(done.stdout).items()
@@ -169,7 +169,7 @@ def test_without_docker_the_run_says_so_or_refuses(tmp_path):
             "error": None,
         }.items()
     )
-    refusal = rsi("run", "CartPole-v1", "--sandbox", "docker", code=1, env=no_daemon).stderr
+    refusal = rsi("run", "CartPole-v1", "--sandbox", "docker", code=1).stderr
     assert "No Docker daemon" in refusal and "--sandbox local" in refusal
 
 

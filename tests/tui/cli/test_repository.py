@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rsi_engine.storage.run_index import known_runs
+from rsi_engine.runs.storage.run_index import known_runs
 from support.cli import count, rsi, show, spawn, wait_for
 from support.cluster import Cluster
 from support.repositories import (
@@ -41,7 +41,8 @@ def test_a_speed_up_in_two_files_survives_a_kill_and_is_committed(server):
     assert contents(root) == before
     assert "rsi-tui apply wordstats-" in rsi("resume", folder.path).stdout
     shown = show(folder.path)
-    assert shown["verdict"]["improved"] and len(server.prompts) == 1 and contents(root) == before
+    assert shown["verdict"]["improved"] and contents(root) == before
+    assert len(server.prompts) == 2, "one for the edit, and one for inputs"
     patch = Path(shown["best"]["path"]).read_text()
     assert (
         "+    return list(dict.fromkeys" in patch
@@ -52,7 +53,11 @@ def test_a_speed_up_in_two_files_survives_a_kill_and_is_committed(server):
     rsi("apply", shown["id"], "--branch", "faster")
     git(root, "switch", "faster")
     message = git(root, "log", "-1", "--format=%B")
-    assert message.startswith("Cut wall time from") and "95%" in message and CHECK in message
+    assert (
+        message.startswith("Cut wall time from")
+        and "% interval" in " ".join(message.split())
+        and CHECK in message
+    )
     subprocess.run(CHECK, shell=True, cwd=root, check=True)
     assert "already applied" in rsi("apply", shown["id"], code=1).stderr
     exported = json.loads(rsi("export", shown["id"], "--json").stdout)

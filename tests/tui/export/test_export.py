@@ -2,6 +2,8 @@
 
 import csv
 import json
+import os
+import time
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -99,3 +101,14 @@ def test_no_cell_is_a_formula_and_numbers_stay_numbers(text, number):
     assert float(row["number"]) == number and row["text"].count("a") == text.count("a")
     for piece in row["text"].replace("\t", ";").replace("\n", ";").split(";"):
         assert not piece.lstrip().startswith(tuple("=+-@"))
+
+
+async def test_an_edit_to_an_export_is_not_written_over():
+    folder = stored.unpack("model")
+    await export(folder, Path("out"))
+    Path("out/best.py").write_text("mine")
+    later = time.time() + 1
+    os.utime("out/best.py", (later, later))
+    with pytest.raises(UsageError, match=r"best\.py has changed since it was exported"):
+        await export(folder, Path("out"))
+    assert Path("out/best.py").read_text() == "mine"

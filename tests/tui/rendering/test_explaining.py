@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rsi_engine
-from rsi_engine.storage.reader import open_reader, read_state
-from rsi_engine.storage.run_folder import RunFolder
+from rsi_engine.runs.storage.reader import open_reader, read_state
+from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util import stats
 from rsi_tui.export.csv_tables import tables_of
 from rsi_tui.rendering import estimates

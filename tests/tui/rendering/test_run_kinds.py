@@ -2,8 +2,8 @@
 
 import pytest
 
-from rsi_engine.core import events
-from rsi_engine.storage.reader import read_state
+from rsi_engine.runs import events
+from rsi_engine.runs.storage.reader import read_state
 from rsi_tui.rendering.run_kinds import view_of
 from support import stored
 

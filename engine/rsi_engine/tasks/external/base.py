@@ -1,5 +1,6 @@
 """Holds what other tools' tasks share: a scorer that loads the program itself, in any language."""
 
+import collections
 import re
 from pathlib import Path
 
@@ -19,7 +20,7 @@ _IMPORT = re.compile(rb"(?m)^[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]
 
 
 class ExternalTask(Task):
-    """Is the base class of other tools' tasks."""
+    """Holds what the tasks of OpenEvolve, SkyDiscover, ShinkaEvolve and Harbor have in common."""
 
     is_external = True
     default_memory_mb = max(1024, memory_mb() // 2)  # Those tools set no limit.
@@ -29,20 +30,20 @@ class ExternalTask(Task):
     @classmethod
     def read_spec(cls, folder: Path, *stems: str) -> TaskSpec:
         """Reads the starting program, whose name is one of `stems` with any suffix."""
-        found = (sorted(folder.glob(f"{stem}.*"), key=_python_first) for stem in stems)
-        start = next((path for paths in found for path in paths), None)
         caution = (
             f"This {cls.tool} scorer loads each program itself, so a program could fake its score."
         )
-        return TaskSpec(
+        task = TaskSpec(
             name=folder.resolve().name,
             kind=cls.scoring_kind,
-            program=read_program(start) if start else None,
-            program_path=str(start.resolve()) if start else None,
-            suffix=start.suffix if start else ".py",
             has_outside_code=True,
             cautions=(caution,),
         )
+        for stem in stems:
+            start = min(folder.glob(f"{stem}.*"), key=_python_first, default=None)
+            if start:
+                return starting_from(task, start)
+        return task
 
     @classmethod
     def read_folder(cls, folder: Path, script: str) -> TaskFiles:
@@ -51,11 +52,11 @@ class ExternalTask(Task):
             raise UsageError(f"{folder} is not a task: it has no {script}.")
         files = read_files(folder)
         above = _imported_from_above(folder.resolve(), files.copied)
-        return files._replace(
-            copied=files.copied | {f"{PARENT_FOLDER}/{n}": above[n] for n in above}
-        )
+        moved = {f"{PARENT_FOLDER}/{name}": data for name, data in above.items()}
+        return files._replace(copied=files.copied | moved)
 
     def scoring(self, settings: Evaluation, files: dict[str, bytes]) -> Scoring:
+        """Adds the scorer's file, and how to read a score from what it returns."""
         return msgspec.structs.replace(
             super().scoring(settings, files),
             name=self.spec.name or "task",
@@ -66,8 +67,16 @@ class ExternalTask(Task):
         )
 
     def first_score_warnings(self, metrics: dict[str, float], feedback: str) -> list[str]:
+        """Warns of a missing package or tool, which such a scorer may turn into a low score."""
         hints = self.install_hints(feedback)
         return [f"The starting program's score may be wrong. {hint}" for hint in hints]
+
+
+def starting_from(task: TaskSpec, start: Path) -> TaskSpec:
+    """Returns the task with this file as its starting program."""
+    return msgspec.structs.replace(
+        task, program=read_program(start), program_path=str(start.resolve()), suffix=start.suffix
+    )
 
 
 def _python_first(path: Path) -> tuple[bool, int, str]:
@@ -80,21 +89,33 @@ def _imported_from_above(folder: Path, files: dict[str, bytes]) -> dict[str, byt
     if not any(b"sys.path" in source for source in sources):
         return {}
     seen = {folder.name, *(Path(name).parts[0].removesuffix(".py") for name in files)}
-    found = dict[str, bytes]()
-    for source in sources:  # It grows, since what is found has imports of its own.
-        lists = (name or names for name, names in _IMPORT.findall(source))
-        names = {part.decode() for each in lists for part in re.findall(rb"(?:^|,) *(\w+)", each)}
-        for name in sorted(names - seen):
+    found: dict[str, bytes] = {}
+    unread = collections.deque(sources)
+    while unread:
+        for name in sorted(_imported_names(unread.popleft()) - seen):
             seen.add(name)
-            place = folder.parent / name
-            for path in (
-                place.with_suffix(".py"),
-                *(place.glob("**/*.py") if _is_package(place) else ()),
-            ):
-                if path.is_file():
-                    sources.append(without_keys(path)[0] or b"")
-                    found[path.relative_to(folder.parent).as_posix()] = sources[-1]
+            for path in _module_files(folder.parent / name):
+                source = without_keys(path)
+                found[path.relative_to(folder.parent).as_posix()] = source
+                unread.append(source)
     return found
+
+
+def _imported_names(source: bytes) -> set[str]:
+    """Returns the top-level modules that a source file imports."""
+    names: set[str] = set()
+    for after_from, after_import in _IMPORT.findall(source):
+        listed = re.findall(rb"(?:^|,) *(\w+)", after_from or after_import)
+        names.update(name.decode() for name in listed)
+    return names
+
+
+def _module_files(place: Path) -> list[Path]:
+    """Returns the files of the module or the package that has this path, less any suffix."""
+    paths = [place.with_suffix(".py")]
+    if _is_package(place):
+        paths += place.glob("**/*.py")
+    return [path for path in paths if path.is_file()]
 
 
 def _is_package(folder: Path) -> bool:

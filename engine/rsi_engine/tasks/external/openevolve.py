@@ -14,6 +14,7 @@ from rsi_engine.tasks.external.config import ExternalConfig, model_options
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.machine import cores
 from rsi_sandbox.protocol import Scoring
+from rsi_sandbox.worker.common.reports import MEAN_OF
 
 STARTS = ("initial_program", "init_program", "initial_prompt")
 _DIVIDES_BY_RECORD = re.compile(rb"/ *(BENCHMARK|TARGET_VALUE)\b|\b(BENCHMARK|TARGET_VALUE) */")
@@ -29,7 +30,8 @@ class OpenEvolveTask(ExternalTask):
     """Scores `initial_program.*` and its descendants with the folder's `evaluator.py`."""
 
     scoring_kind = "openevolve"
-    tool, script = "OpenEvolve", "evaluator.py"
+    tool = "OpenEvolve"
+    script = "evaluator.py"
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -37,11 +39,10 @@ class OpenEvolveTask(ExternalTask):
 
     @classmethod
     def load(cls, source: str, config: Path | None) -> LoadedTask:
+        """Loads the folder, with the settings in `config` or else in the folder's own config."""
         folder = Path(source)
-        files, theirs = (
-            cls.read_folder(folder, cls.script),
-            ExternalConfig(config or config_in(folder)),
-        )
+        files = cls.read_folder(folder, cls.script)
+        theirs = ExternalConfig(config or config_in(folder))
         thresholds = theirs.take("evaluator.cascade_thresholds", tuple[float, ...], (0.5, 0.75))
         defaults = {"timeout": 300} | shared_options(theirs, is_asked_for=bool(config))
         proposals = theirs.take("max_iterations", int)
@@ -52,7 +53,7 @@ class OpenEvolveTask(ExternalTask):
             prefers_rewrites=not theirs.take("diff_based_evolution", bool, True),
             max_length=theirs.take("max_code_length", int),
             descriptors=theirs.take("database.feature_dimensions", tuple[str, ...], ()),
-            notes=tuple(theirs.notes()),  # Last, since it lists the settings not taken above.
+            notes=theirs.notes(),  # Last, since it lists the settings not taken above.
         )
         return LoadedTask.of_folder(task, files, defaults, proposals)
 
@@ -61,6 +62,7 @@ class OpenEvolveTask(ExternalTask):
         return msgspec.structs.replace(scoring, features=self.spec.descriptors)
 
     def passes_record(self, metrics: dict[str, float]) -> bool:
+        """Says whether a score is above 1, where the scorer divides by the best known result."""
         if metrics.get("combined_score", 0) <= 1:
             return False
         for name in (self.script, f"evaluator/{self.script}"):
@@ -69,18 +71,22 @@ class OpenEvolveTask(ExternalTask):
         return False
 
     def first_score_warnings(self, metrics: dict[str, float], feedback: str) -> list[str]:
+        """Also warns if a stage failed, or if the score is only a mean of all the metrics."""
         warnings = super().first_score_warnings(metrics, feedback)
-        if failed := re.search(r"(?m)^Stage \d failed: .*", feedback):
+        failed = re.search(r"(?m)^Stage \d failed: .*", feedback)
+        if failed:
             warnings.append(f"The start has only its earlier stages' score. {failed[0]}")
-        if not self.spec.metric and "combined_score" not in metrics:
-            names = [name for name in metrics if name not in self.spec.descriptors] or metrics
-            mean = f"the score is the mean of {', '.join(names)}"
+        if feedback.startswith(MEAN_OF):
+            names = feedback.removeprefix(MEAN_OF).partition("\n")[0]
+            mean = f"the score is the mean of {names}"
             warnings.append(f"There is no combined_score, so {mean}. --metric NAME picks one.")
         return warnings
 
 
 def config_in(folder: Path) -> Path | None:
-    return min(folder.glob("config*.y*ml"), key=lambda p: (len(p.stem), p.name), default=None)
+    """Returns the folder's config file. Of several, it is the one with the shortest name."""
+    configs = folder.glob("config*.y*ml")
+    return min(configs, key=lambda path: (len(path.stem), path.name), default=None)
 
 
 def shared_options(theirs: ExternalConfig, *, is_asked_for: bool) -> dict[str, Any]:
@@ -88,5 +94,6 @@ def shared_options(theirs: ExternalConfig, *, is_asked_for: bool) -> dict[str, A
     options = FOLDER_DEFAULTS | theirs.options(_SETTINGS)
     if "concurrency" in options:
         options["concurrency"] = min(int(options["concurrency"]), cores())
-    # Models cost money, so only a file given as `--config` may choose them.
-    return options | model_options(theirs) if is_asked_for else options
+    if is_asked_for:  # Models cost money, so only a file given as `--config` may choose them.
+        options |= model_options(theirs)
+    return options

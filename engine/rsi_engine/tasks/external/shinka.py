@@ -1,29 +1,34 @@
 """Defines the kind of task that is a ShinkaEvolve folder."""
 
 import ast
-import contextlib
 import re
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from rsi_engine.programs import parsing
+from rsi_engine.files import parsing
 from rsi_engine.tasks.base import FOLDER_DEFAULTS, LoadedTask
 from rsi_engine.tasks.external.base import ExternalTask
 from rsi_engine.tasks.external.config import ExternalConfig
 from rsi_engine.util.files import read_table, read_text
 from rsi_sandbox.protocol import Environment
 
-_PROVIDER_OF_PREFIX = dict.fromkeys(("gpt", "o3", "o4"), "openai")
-_PROVIDER_OF_PREFIX |= {"claude": "anthropic", "gemini-": "gemini"}
+_PROVIDER_OF_PREFIX = {
+    "gpt": "openai",
+    "o3": "openai",
+    "o4": "openai",
+    "claude": "anthropic",
+    "gemini-": "gemini",
+}
 
 
 class ShinkaTask(ExternalTask):
     """Scores `initial.*` and its descendants by running the folder's `evaluate.py`."""
 
     scoring_kind = "shinka"
-    tool, script = "ShinkaEvolve", "evaluate.py"
+    tool = "ShinkaEvolve"
+    script = "evaluate.py"
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -31,20 +36,23 @@ class ShinkaTask(ExternalTask):
 
     @classmethod
     def load(cls, source: str, config: Path | None) -> LoadedTask:
+        """Loads the folder. What its config leaves out is looked for in `run_evo.py`."""
         folder = Path(source)
-        tables = {p: read_table(p) for p in ([config] if config else sorted(folder.glob("*.y*ml")))}
-        theirs = ExternalConfig(next((p for p in tables if "evo_config" in tables[p]), None))
-        files, launcher = cls.read_folder(folder, cls.script), folder / "run_evo.py"
+        theirs = ExternalConfig(_find_config(folder, config))
+        files = cls.read_folder(folder, cls.script)
+        launcher = folder / "run_evo.py"
         limit = theirs.take("job_config.time", str | int) or _argument(launcher, "time")
-        defaults, proposals = FOLDER_DEFAULTS | {"timeout": _seconds(limit) or 300}, None
+        defaults = FOLDER_DEFAULTS | {"timeout": _seconds(limit) or 300}
+        proposals = None
         if config:  # A folder has configs for runs of several sizes, so none is used unasked.
             defaults |= theirs.options({"db_config.num_islands": "islands"})
             proposals = theirs.take("evo_config.num_generations", int)
-            if names := theirs.take("evo_config.llm_models", list[str]):
+            names = theirs.take("evo_config.llm_models", list[str])
+            if names:
                 defaults["model"] = [_with_provider(name) for name in names]
         message = theirs.take("evo_config.task_sys_msg", str) or _argument(launcher, "task_sys_msg")
         task = cls.read_spec(folder, "initial")
-        notes = tuple(theirs.notes()) if config else ()
+        notes = theirs.notes() if config else ()
         task = msgspec.structs.replace(task, description=message.strip(), notes=notes)
         return LoadedTask.of_folder(task, files, defaults, proposals)
 
@@ -53,9 +61,18 @@ class ShinkaTask(ExternalTask):
         return super().describe(environment) | {"shows_output": False}
 
 
+def _find_config(folder: Path, given: Path | None) -> Path | None:
+    """Returns the given file, or else the folder's first, if it has ShinkaEvolve's settings."""
+    paths = [given] if given else sorted(folder.glob("*.y*ml"))
+    configs = [path for path in paths if "evo_config" in read_table(path)]
+    return next(iter(configs), None)
+
+
 def _with_provider(name: str) -> str:
-    prefix = next(filter(name.startswith, _PROVIDER_OF_PREFIX), None)
-    return f"{_PROVIDER_OF_PREFIX[prefix]}/{name}" if prefix else name
+    for prefix, provider in _PROVIDER_OF_PREFIX.items():
+        if name.startswith(prefix):
+            return f"{provider}/{name}"
+    return name
 
 
 def _seconds(limit: str | int) -> int | None:
@@ -63,18 +80,25 @@ def _seconds(limit: str | int) -> int | None:
     if isinstance(limit, int):
         return limit
     found = re.fullmatch(r"(\d+):(\d+):(\d+)", limit)
-    return found and 3600 * int(found[1]) + 60 * int(found[2]) + int(found[3])
+    if found is None:
+        return None
+    hours, minutes, seconds = map(int, found.groups())
+    return 3600 * hours + 60 * minutes + seconds
 
 
 def _argument(script: Path, name: str) -> str:
     """Finds the text that a launch script gives a setting, by parsing it, never running it."""
-    if script.is_file():
-        with contextlib.suppress(parsing.InvalidProgram):
-            for node in ast.walk(parsing.parse(read_text(script))):
-                match node:
-                    case ast.Assign([target], ast.Constant(str(text))):
-                        if ast.unparse(target).lower().endswith(name):
-                            return text
-                    case ast.keyword(keyword, ast.Constant(str(text))) if keyword == name:
-                        return text
+    if not script.is_file():
+        return ""
+    try:
+        tree = parsing.parse(read_text(script))
+    except parsing.InvalidProgram:
+        return ""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Assign([target], ast.Constant(str(text))):
+                if ast.unparse(target).lower().endswith(name):
+                    return text
+            case ast.keyword(keyword, ast.Constant(str(text))) if keyword == name:
+                return text
     return ""

@@ -12,7 +12,8 @@ from rsi_engine.tasks.external.openevolve import STARTS, OpenEvolveTask, config_
 from rsi_engine.util.files import read_text
 from rsi_sandbox.protocol import Scoring, TaskImage
 
-_SCRIPT, _MODULE = "evaluator/evaluate.sh", "evaluator/evaluator.py"
+_SCRIPT = "evaluator/evaluate.sh"
+_MODULE = "evaluator/evaluator.py"
 _OWN_WORDS = re.compile(r"(?m)^(diff_based_generation|max_solution_length) *:|^from skydiscover\b")
 _USES_MODE = re.compile(r"(?m)^[^#\n]*(\$\{?[2@*]|\bshift\b)")
 _TEST_SEED = "1000"
@@ -26,15 +27,20 @@ class SkyDiscoverTask(OpenEvolveTask):
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
-        if not (plain := folder / cls.script).is_file():
+        """Tells its folders from OpenEvolve's by `evaluator/`, or by words that only it uses."""
+        plain = folder / cls.script
+        if not plain.is_file():
             return (folder / _SCRIPT).is_file() or (folder / _MODULE).is_file()
-        return any(_OWN_WORDS.search(read_text(p)) for p in (plain, config_in(folder)) if p)
+        paths = [plain, config_in(folder)]
+        return any(_OWN_WORDS.search(read_text(path)) for path in paths if path)
 
     @classmethod
     def load(cls, source: str, config: Path | None) -> LoadedTask:
+        """Loads the folder. A script's test mode, if it has one, gives the held-out score."""
         folder = Path(source)
         script = next(name for name in (cls.script, _SCRIPT, _MODULE) if (folder / name).is_file())
-        files, theirs = cls.read_folder(folder, script), ExternalConfig(config or config_in(folder))
+        files = cls.read_folder(folder, script)
+        theirs = ExternalConfig(config or config_in(folder))
         defaults = {"timeout": 360} | shared_options(theirs, is_asked_for=bool(config))
         proposals = theirs.take("max_iterations", int)
         # It has two stages at most, and a script has none.
@@ -48,22 +54,23 @@ class SkyDiscoverTask(OpenEvolveTask):
             prefers_rewrites=not theirs.take("diff_based_generation", bool, True),
             max_length=theirs.take("max_solution_length", int),
             has_test_mode=has_test_mode,
-            notes=tuple(theirs.notes()),  # Last, since it lists the settings not taken above.
+            notes=theirs.notes(),  # Last, since it lists the settings not taken above.
         )
-        defaults |= {"heldout_seeds": _TEST_SEED} if has_test_mode else {}
+        if has_test_mode:
+            defaults["heldout_seeds"] = _TEST_SEED
         return LoadedTask.of_folder(task, files, defaults, proposals)
 
     def scoring(self, settings: Evaluation, files: dict[str, bytes]) -> Scoring:
+        """Chooses among the folder's scorers, and adds the image that its script expects."""
         scoring = super().scoring(settings, files)
         if self.script in files:
             return scoring
         if _SCRIPT not in files:
             return msgspec.structs.replace(scoring, script=_MODULE)
-        scoring = msgspec.structs.replace(
-            scoring,
-            image=None if settings.base_image else TaskImage(context="evaluator/"),
-            test_seeds=(settings.heldout_seeds or ()) if self.spec.has_test_mode else (),
-        )
+        if not settings.base_image:
+            scoring = msgspec.structs.replace(scoring, image=TaskImage(context="evaluator/"))
+        if self.spec.has_test_mode:
+            scoring = msgspec.structs.replace(scoring, test_seeds=settings.heldout_seeds or ())
         # Without the image, the function is far quicker than the script, but it has no test mode.
         has_function = re.search(rb"(?m)^(async )?def evaluate\(", files.get(_MODULE, b""))
         if has_function and not self.spec.has_test_mode:

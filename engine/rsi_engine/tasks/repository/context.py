@@ -10,48 +10,60 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from rsi_engine.config.task import TaskSpec, language_of
-from rsi_engine.core.candidates import Candidate, CandidateIndex
-from rsi_engine.programs import patches
-from rsi_engine.programs.excerpts import excerpt
-from rsi_engine.programs.line_endings import plain
-from rsi_engine.tasks.repository.protection import Protection
-from rsi_engine.tasks.repository.snapshot import Snapshot
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.files import patches
+from rsi_engine.files.file_set import FileSet
+from rsi_engine.files.repository.folder_map import FolderMap
+from rsi_engine.files.repository.patched import PatchedSnapshot
+from rsi_engine.files.repository.protection import Protection
+from rsi_engine.files.repository.snapshot import Snapshot
+from rsi_engine.runs.state.candidates import START, Candidate, CandidateIndex
+from rsi_engine.tasks.repository.shown_files import ShownFile, shown_file, updates
 
-_FILES_CHARS, _BRIEF_FILES_CHARS, _PROTECTED_FILE_CHARS = 60_000, 12_000, 6_000
-_MAP_LINES, _MAP_LINE_CHARS, _SMALL_FOLDER = 120, 160, 8
-_MAX_FILES_SHOWN, _MAX_NAMESAKES, _MIN_EXCERPT_CHARS = 30, 3, 1500
-_LINES_BEFORE, _LINES_AFTER = 10, 70
+_FILES_CHARS = 60_000
+_BRIEF_FILES_CHARS = 12_000
+_PROTECTED_FILE_CHARS = 6_000
+_MIN_EXCERPT_CHARS = 1500
+_FEWEST_CACHED_CHARS = 8000
+_MAX_FILES_SHOWN = 30
+_MAX_NAMESAKES = 3
+_MAX_ANSWERS = 3
+_LINES_BEFORE = 10
+_LINES_AFTER = 70
+_LINES_REQUESTED = 200  # If a request gives only the first line.
 _MAX_ANCESTORS = 50
-_REQUEST = re.compile(r"(.*?)(?::(\d{1,7})(?:-(\d{1,7}))?)?")
+_LINE_RANGE = re.compile(r":(?P<first>\d{1,7})(?:-(?P<last>\d{1,7}))?$")
 _PLACE = re.compile(r"""([\w./-]+\.\w+)(?:", line |:)(\d{1,7})""")
 _BENCHMARK = re.compile(r"(?i)bench")
-
-
-class ShownFile(NamedTuple):
-    """Holds a file's text for a prompt. `note` says if it is protected, or shown only in part."""
-
-    path: str
-    language: str
-    text: str
-    note: str
 
 
 class View(NamedTuple):
     """Holds what one prompt shows of the repository."""
 
-    files: list[ShownFile]
+    files: Sequence[ShownFile]
     profile: str
-    answers: list[str]  # The replies to requests for paths that are folders, or are not there.
+    answers: Sequence[str]  # The replies to requests for paths that are folders, or are not there.
+    originals: Sequence[ShownFile] = ()
+    """The start's files, which are the same in every prompt and so can be cached.
+
+    They are shown, with `updates` after them, in place of `files`. A small repository has none.
+    """
+    updates: Sequence[ShownFile] = ()  # What the originals lack, or show as it no longer is.
 
 
 class RepositoryContext:
-    """Builds the parts of prompts that describe a repository. Templates call `map` and `view`."""
+    """Builds the parts of prompts that describe a repository."""
 
     def __init__(self, task: TaskSpec, snapshot: Snapshot, protection: Protection) -> None:
-        self._task, self._snapshot, self._protection = task, snapshot, protection
+        assert task.repository
+        self._repository = task.repository
+        self._goal = task.description
+        self._snapshot = snapshot
+        self._protection = protection
         self._editable = dict.fromkeys(protection.editable)
         self._sizes = {p: size for p, size in snapshot.sizes.items() if p not in protection.hidden}
+        self._map = FolderMap(self._sizes, self._editable)
+        self._originals: Sequence[ShownFile] | None = None
         self._by_stem = collections.defaultdict[str, list[str]](list)
         for path in self._editable:
             pure = PurePosixPath(path)
@@ -60,57 +72,95 @@ class RepositoryContext:
 
     @functools.cached_property
     def map(self) -> str:
-        return self._listing("")
+        """Returns the listing of the whole repository."""
+        return self._map.listing("")
 
     def view(
         self, candidates: CandidateIndex, shown: Candidate, asking: Candidate | None, brief: bool
     ) -> View:
         """Shows the files as `shown` leaves them, with those that `asking` has asked to read."""
-        changed = patches.changed_files(self._snapshot.read, str(shown.code))
+        view, files, wanted_lines = self._view(candidates, shown, asking, brief)
+        if brief:
+            return view
+        if self._originals is None:
+            self._originals = self._view(candidates, candidates[START], None, False)[0].files
+        if sum(len(each.text) for each in self._originals) < _FEWEST_CACHED_CHARS:
+            return view
+        requested = [_read_request(each)[0] for each in (asking.requested_files if asking else ())]
+        found = updates(self._originals, view.files, files, requested, wanted_lines)
+        return view._replace(originals=self._originals, updates=tuple(found))
+
+    def _view(
+        self, candidates: CandidateIndex, shown: Candidate, asking: Candidate | None, brief: bool
+    ) -> tuple[View, PatchedSnapshot, dict[str, list[range]]]:
+        root = self._repository.root
+        files = PatchedSnapshot(self._snapshot, self._protection, str(shown.code), root)
         profile = _nearest_profile(candidates, shown)
-        lines = collections.defaultdict[str, list[range]](list)
-        requested, answers = [], []
-        for request in reversed(asking.requested_files if asking else ()):
-            path, first, last = _REQUEST.fullmatch(request).groups()  # type: ignore[union-attr]
-            if path in changed or (path in self._sizes and self._snapshot.read(path) is not None):
+        failure = asking.defect.detail if asking and asking.defect else ""
+        clues = f"{failure}\n{profile}\n{self._goal}"
+        wanted_lines = collections.defaultdict[str, list[range]](list)
+        requested = []
+        answers = []
+        for path, lines in map(_read_request, reversed(asking.requested_files if asking else ())):
+            if path in files.changed or (path in self._sizes and files.read(path) is not None):
                 requested.append(path)
-                if first:
-                    lines[path].append(range(int(first) - 1, int(last or int(first) + 200)))
-            elif (folder := path.strip("/.")) in self._snapshot.folders or not folder:
-                answers.append(self._listing(folder and f"{folder}/"))
+                if lines is not None:
+                    wanted_lines[path].append(lines)
             else:
-                answers.append(f"There is no text file {path[:200]}.")
-        defect = asking and asking.defect
-        clues = f"{defect.detail if defect else ''}\n{profile}\n{self._task.description}"
-        places = [(path, int(line)) for path, line in _PLACE.findall(clues)]
-        places += [(hunk.path, hunk.start + 1) for hunk in patches.hunks_of(str(shown.code))]
-        assert self._task.repository
-        for path, line in places:
-            path = path.removeprefix(f"{self._task.repository.root}/")
-            lines[path].append(range(max(line - _LINES_BEFORE, 0), line + _LINES_AFTER))
+                answers.append(self._answer_about(path))
+        for path, line in self._places(clues, files.code):
+            wanted_lines[path].append(range(max(line - _LINES_BEFORE, 0), line + _LINES_AFTER))
+        located = [path for path in wanted_lines if path in self._editable]
+        first_choices = [*requested, *self._benchmarks, *located, *files.changed]
+        paths = self._by_relevance(first_choices, clues, files.read)
+        room = _BRIEF_FILES_CHARS if brief else _FILES_CHARS
+        fitted = self._fitted(files, paths, requested, wanted_lines, room)
+        return View(tuple(fitted), profile, tuple(answers[:_MAX_ANSWERS])), files, wanted_lines
 
-        def read(path: str) -> str:
-            return plain((changed[path] if path in changed else self._snapshot.read(path)) or "")
+    def _answer_about(self, path: str) -> str:
+        """Answers a request for something that is not a text file."""
+        folder = path.strip("/.")
+        if not folder:
+            return self.map
+        if folder in self._snapshot.folders:
+            return self._map.listing(f"{folder}/")
+        return f"There is no text file {path[:200]}."
 
-        located = [path for path in lines if path in self._editable]
-        first_choices = [*requested, *self._benchmarks, *located, *changed]
-        files, room = [], _BRIEF_FILES_CHARS if brief else _FILES_CHARS
-        for path in self._by_relevance(first_choices, clues, read):
-            is_editable, text = path in self._editable or path in changed, read(path)
+    def _places(self, clues: str, patch: str) -> Iterator[tuple[str, int]]:
+        """Yields each path and line that a traceback, a profile or the patch points to."""
+        for path, line in _PLACE.findall(clues):
+            yield path.removeprefix(f"{self._repository.root}/"), int(line)
+        for hunk in patches.hunks_of(patch):
+            yield hunk.path, hunk.start + 1
+
+    def _fitted(
+        self,
+        files: FileSet,
+        paths: Iterable[str],
+        requested: list[str],
+        wanted_lines: dict[str, list[range]],
+        room: int,
+    ) -> list[ShownFile]:
+        """Takes files in turn, whole or in part, until `room` characters are used."""
+        shown = []
+        for path in paths:
+            text = files.read(path) or ""
+            is_editable = path in self._editable or path in files.changed
             limit = room if is_editable or path in requested else min(room, _PROTECTED_FILE_CHARS)
-            limit = limit if len(text) <= limit else limit * 2 // 3  # Others need room too.
+            if len(text) > limit:
+                limit = limit * 2 // 3  # Other files need room too.
             if text and limit >= min(len(text), _MIN_EXCERPT_CHARS):
-                files.append(_shown(path, text, lines[path], limit, is_editable=is_editable))
-                room -= len(files[-1].text)
-            if len(files) == _MAX_FILES_SHOWN or room < 2 * _MIN_EXCERPT_CHARS:
+                lines = wanted_lines.get(path, [])
+                shown.append(shown_file(path, text, lines, limit, is_editable=is_editable))
+                room -= len(shown[-1].text)
+            if len(shown) == _MAX_FILES_SHOWN or room < 2 * _MIN_EXCERPT_CHARS:
                 break
-        return View(files, profile, answers[:3])
+        return shown
 
     @functools.cached_property
     def _benchmarks(self) -> list[str]:
         """Lists the files that the command names, or else a few that it seems to be built from."""
-        assert self._task.repository
-        words = set(re.findall(r"\w+", self._task.repository.command))
+        words = set(re.findall(r"\w+", self._repository.command))
         likely = [path for path in self._sizes if PurePosixPath(path).stem in words]
         likely = likely or [p for p in self._sizes if _BENCHMARK.search(p) and "bench" in words]
         return self._protection.named["command"] or likely[:2]
@@ -132,33 +182,15 @@ class RepositoryContext:
         groups = (self._by_stem.get(word, ()) for word in dict.fromkeys(re.findall(r"\w+", text)))
         return [path for group in groups if len(group) <= _MAX_NAMESAKES for path in group]
 
-    def _listing(self, prefix: str) -> str:
-        """Lists a folder, and while there is room, its small or editable subfolders too."""
-        rows = self._rows(prefix, [path for path in self._sizes if path.startswith(prefix)])
-        closed = collections.deque(name for name in rows if name.endswith("/"))
-        while closed:
-            name = closed.popleft()
-            if self._editable.keys().isdisjoint(rows[name]) and len(rows[name]) > _SMALL_FOLDER:
-                continue
-            if len(rows) + len(inner := self._rows(name, rows[name])) <= _MAP_LINES:
-                del rows[name]
-                rows |= inner
-                closed += (each for each in inner if each.endswith("/"))
-        lines = [self._row(name, rows[name]) for name in sorted(rows)[:_MAP_LINES]]
-        more = [f"… and {len(rows) - _MAP_LINES:,} more"] if len(rows) > _MAP_LINES else []
-        return "\n".join(lines + more)
 
-    def _rows(self, prefix: str, paths: Sequence[str]) -> dict[str, list[str]]:
-        rows = collections.defaultdict[str, list[str]](list)
-        for path in paths:
-            name, slash, _ = path.removeprefix(prefix).partition("/")
-            rows[prefix + name + slash].append(path)
-        return dict(rows)
-
-    def _row(self, name: str, paths: Sequence[str]) -> str:
-        mark = " " if self._editable.keys().isdisjoint(paths) else "*"
-        size = f"{len(paths):,} files" if name.endswith("/") else f"{self._sizes[name]:,} bytes"
-        return f"{mark} {name[:_MAP_LINE_CHARS]} ({size})"
+def _read_request(request: str) -> tuple[str, range | None]:
+    """Divides a request such as `a.py:10-50` into its path and its lines, counted from 0."""
+    found = _LINE_RANGE.search(request)
+    if not found:
+        return request, None
+    first = int(found["first"])
+    last = int(found["last"] or first + _LINES_REQUESTED)
+    return request[: found.start()], range(first - 1, last)
 
 
 def _nearest_profile(candidates: CandidateIndex, shown: Candidate) -> str:
@@ -168,14 +200,3 @@ def _nearest_profile(candidates: CandidateIndex, shown: Candidate) -> str:
             return shown.result.feedback
         shown = candidates.first_parent(shown)
     return ""
-
-
-def _shown(
-    path: str, text: str, wanted: list[range], limit: int, *, is_editable: bool
-) -> ShownFile:
-    notes = [] if is_editable else ["protected"]
-    if len(text) > limit:
-        lines = patches.split_lines(text)
-        text = excerpt(lines, wanted, limit)
-        notes.append(f"{len(lines):,} lines, shown in part")
-    return ShownFile(path, language_of(PurePosixPath(path).suffix), text, ", ".join(notes))

@@ -1,19 +1,19 @@
 """Turns a folder and the options of `--command` into a task, or says what is wrong with them."""
 
 import os
-import re
 from pathlib import Path
 
 import pathspec
 
 from rsi_engine.config.repository import Repository, RepositoryOptions
 from rsi_engine.config.task import TaskSpec
+from rsi_engine.files.repository.protection import Protection
+from rsi_engine.files.repository.snapshot import Snapshot, capture
 from rsi_engine.tasks.base import LoadedTask
-from rsi_engine.tasks.repository.protection import Protection
-from rsi_engine.tasks.repository.snapshot import Snapshot, capture
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import user_path
 from rsi_engine.util.keys import holds_key
+from rsi_engine.util.words import some
 from rsi_sandbox.backends.toolchain import toolchain_variables
 from rsi_sandbox.protocol import SNAPSHOT
 
@@ -21,27 +21,25 @@ from rsi_sandbox.protocol import SNAPSHOT
 _DEFAULTS = {"seeds": "0", "concurrency": 1, "population": 4, "elites": 3}
 _DEFAULT_PROPOSALS = 40
 _HELDOUT_SEEDS = "1000-1002"
-_BUILDS = re.compile(r"(^|[;&|] *)(make|cargo|cmake|ninja|mvn|gradle|gcc|g\+\+|cc|rustc|go) ")
 
 
 def load_repository(typed: str, options: RepositoryOptions, metric: str | None) -> LoadedTask:
+    """Checks the options, and copies the folder's files into a task."""
     root = Path(os.path.realpath(user_path(typed)))
     if not os.path.isdir(root):  # noqa: PTH112 (Path.is_dir raises on long names)
         raise UsageError(f"--command needs a repository's folder, and there is no folder {typed}.")
     if Path.home().resolve().is_relative_to(root):
         raise UsageError(f"{root} holds your whole home folder. Name one project's folder.")
-    if metric and not options.direction:
-        raise UsageError(f"--metric {metric} needs --direction minimise or --direction maximise.")
     maximise = (options.direction or "").startswith("max")
     if maximise and not metric:
-        raise UsageError("--direction needs --metric. Without one, the wall time is minimised.")
+        raise UsageError("--direction needs --metric. Without one, the time is minimised.")
     if any(
         holds_key(each or "")
         for each in (options.setup, options.check, options.command, options.holdout)
     ):
         raise UsageError("Commands are stored, and run in a sandbox, so they may hold no key.")
     assert options.command
-    archive, ignored, with_keys = capture(root)
+    archive, ignored, withheld, with_keys = capture(root)
     repository = Repository(
         root=str(root),
         command=options.command,
@@ -49,14 +47,14 @@ def load_repository(typed: str, options: RepositoryOptions, metric: str | None) 
         setup=options.setup,
         holdout=options.holdout,
         edit=tuple(_from_root(pattern, root) for pattern in options.edit),
+        params=tuple(name.strip() for name in options.param),
         variables=toolchain_variables(os.environ),
         ignored=ignored,
+        lacks_direction=bool(metric and not options.direction),
     )
-    notes = (
-        [f"Left out, since they are hidden or may hold keys: {', '.join(with_keys[:10])}."]
-        if with_keys
-        else []
-    )
+    notes = []
+    if withheld:
+        notes.append(f"Left out, since they are hidden or may hold keys: {some(withheld, 10)}.")
     task = TaskSpec(
         name=root.name,
         kind="repository",
@@ -66,8 +64,8 @@ def load_repository(typed: str, options: RepositoryOptions, metric: str | None) 
         maximise=maximise,
         has_outside_code=True,
         repository=repository,
-        cautions=tuple(_cautions(repository, metric)),
         notes=tuple(notes),
+        with_keys={name: str(root / name) for name in with_keys},
     )
     defaults = _DEFAULTS | {"heldout_seeds": _HELDOUT_SEEDS if options.holdout else "none"}
     return LoadedTask(task, {SNAPSHOT: archive}, defaults, _DEFAULT_PROPOSALS)
@@ -112,16 +110,3 @@ def _from_root(pattern: str, root: Path) -> str:
             f"--edit {pattern} is not a path or a glob such as 'src/**/*.py'."
         ) from None
     return "*" if pattern in (".", "") else pattern
-
-
-def _cautions(repository: Repository, metric: str | None) -> list[str]:
-    cautions = []
-    if metric:
-        cautions.append(
-            f"{metric} is printed by the code under test, which could fake it. Read the patch."
-        )
-    elif not repository.check:
-        cautions.append("There is no --check, so a faster but wrong program would win.")
-    if not (metric or repository.setup) and _BUILDS.search(repository.command):
-        cautions.append("The time includes any build that --command does. Build with --setup.")
-    return cautions

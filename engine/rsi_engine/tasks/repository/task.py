@@ -2,38 +2,45 @@
 
 import contextlib
 import functools
-import math
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
 from rsi_engine.config.repository import Repository
-from rsi_engine.config.spec import Evaluation
-from rsi_engine.core import events
-from rsi_engine.core.candidates import START
-from rsi_engine.core.search_state import SearchState
-from rsi_engine.programs import parsing, patches
-from rsi_engine.programs.line_endings import plain, restyled
-from rsi_engine.programs.parsing import InvalidProgram
-from rsi_engine.programs.settings import Setting, find_settings
+from rsi_engine.config.spec import Evaluation, Spec
+from rsi_engine.config.task import TaskSpec
+from rsi_engine.files import parsing, patches
+from rsi_engine.files.line_endings import plain
+from rsi_engine.files.parsing import InvalidProgram
+from rsi_engine.files.repository.patched import PatchedSnapshot
+from rsi_engine.files.repository.protection import Protection
+from rsi_engine.files.repository.snapshot import MAX_TEXT_BYTES, Snapshot, for_sandbox
+from rsi_engine.runs import events
+from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.base import LoadedTask, Probe, Purpose, Task
 from rsi_engine.tasks.repository.context import RepositoryContext
+from rsi_engine.tasks.repository.hidden_paths import hidden_path_hint
 from rsi_engine.tasks.repository.mistakes import hint_for, probes_of
-from rsi_engine.tasks.repository.protection import Protection, inline_tests
-from rsi_engine.tasks.repository.snapshot import MAX_TEXT_BYTES, Snapshot
+from rsi_engine.tuning.choosing import chosen, describe_choice
+from rsi_engine.tuning.parameters import Parameter
+from rsi_engine.tuning.settings import find_settings
+from rsi_engine.util import keys
 from rsi_engine.util.errors import UsageError
-from rsi_sandbox.protocol import SNAPSHOT, Change, Commands, Environment, Scoring
-from rsi_sandbox.worker.commands.metric import NoMetric, read_metric
+from rsi_engine.util.words import some
+from rsi_sandbox.jobs import ChangedFile, ChangedFiles, ChangeJob
+from rsi_sandbox.protocol import SNAPSHOT, Commands, Environment, Scoring
+from rsi_sandbox.worker.commands import units
 
-MAX_SETTINGS, _MAX_FILES_TUNED = 64, 200
+_MAX_FILES_TUNED = 200
+_ANY_TIME = 1e9
 
 
 class RepositoryTask(Task):
     """Scores a patch by running the user's commands on a copy of the repository that has it."""
 
     scoring_kind = "repository"
+    start_name = "the unchanged repository"
 
     @classmethod
     def recognises(cls, folder: Path) -> bool:
@@ -45,66 +52,48 @@ class RepositoryTask(Task):
 
     @property
     def repository(self) -> Repository:
+        """Returns the commands, and where the user's files are."""
         assert self.spec.repository
         return self.spec.repository
 
     @functools.cached_property
     def snapshot(self) -> Snapshot:
+        """Returns the run's copy of the files."""
         return Snapshot(self._read_file(SNAPSHOT))
 
     @functools.cached_property
     def protection(self) -> Protection:
+        """Returns the rules on which files may change."""
         return Protection(self.repository, self.snapshot)
 
     @functools.cached_property
     def context(self) -> RepositoryContext:
+        """Returns what builds a prompt's view of the repository."""
         return RepositoryContext(self.spec, self.snapshot, self.protection)
 
     def stored_files(self, folder: Path) -> dict[str, bytes]:
         return {SNAPSHOT: self._read_file(SNAPSHOT)}
 
-    def files(self, patch: str) -> patches.Files:
-        """Returns the exact text of each file that a patch changes."""
-        return patches.changed_files(self.snapshot.read, patch)
+    def file_set(self, code: str) -> PatchedSnapshot:
+        return PatchedSnapshot(self.snapshot, self.protection, code, self.repository.root)
 
-    def reader(self, patch: str) -> patches.ReadFile:
-        """Returns a function that gives any file as a patch leaves it, with plain line endings."""
-        files = self.files(patch)
+    def numbers(self, patch: str) -> list[Parameter]:
+        """Finds the named numbers in the editable files, whether or not they are to be tuned."""
+        read = self.file_set(patch).read
+        paths = self.protection.editable[:_MAX_FILES_TUNED]
+        return [each for path in paths for each in find_settings(path, read(path) or "")]
 
-        def read(path: str) -> str | None:
-            text = files[path] if path in files else self.snapshot.read(path)
-            return text and plain(text)
+    def settings(self, patch: str) -> list[Parameter]:
+        """Returns the numbers that `tune` may set: those of `--param`, or else the known ones."""
+        params = self.repository.params
+        return chosen(self.numbers(patch), params, has_metric=bool(self.spec.metric))
 
-        return read
-
-    def edited(self, patch: str, edits: Mapping[str, str | None]) -> str:
-        """Returns a patch that also gives files this new text, which has plain line endings."""
-        files = self.files(patch)
-        for path, text in edits.items():
-            self.check_path(path)
-            original = self.snapshot.read(path)
-            if text is not None:  # A patch cannot add a file that has no lines.
-                text = (text or "\n") if original is None else restyled(text, original)
-            files[path] = text
-        return patches.make_patch(self.snapshot.read, files)
-
-    def settings(self, patch: str) -> dict[str, list[Setting]]:
-        """Finds the named numbers in each editable file, until there are more than can be tuned."""
-        read, found, count = self.reader(patch), {}, 0
-        for path in self.protection.editable[:_MAX_FILES_TUNED]:
-            if count <= MAX_SETTINGS and (settings := find_settings(path, read(path) or "")):
-                found[path], count = settings[: MAX_SETTINGS + 1], count + len(settings)
-        return found
-
-    def with_hunks(self, hunks: list[patches.Hunk]) -> str:
-        return patches.make_patch(
-            self.snapshot.read, patches.apply_hunks(self.snapshot.read, hunks)
-        )
-
-    def diff(self, before: str, after: str, names: tuple[str, str]) -> str:
-        old, new, read = self.files(before), self.files(after), self.snapshot.read
-        files = {path: new[path] if path in new else read(path) for path in old.keys() | new.keys()}
-        return patches.make_patch(lambda path: old[path] if path in old else read(path), files)
+    def notes(self, state: SearchState) -> list[str]:
+        """Says what may change. Raises `UsageError` if the run only tunes, and has nothing to."""
+        notes = [f"May change: {some(self.protection.editable)}."]
+        if self.repository.params or only_tunes(state.spec):
+            notes += describe_choice(self.numbers(""), self.settings(""), self.repository.params)
+        return notes
 
     def check(self, settings: Evaluation) -> None:
         unused: dict[str, object] = {
@@ -127,14 +116,18 @@ class RepositoryTask(Task):
         hunks = patches.hunks_of(code)
         if code.strip() and not hunks:
             raise InvalidProgram("invalid", "it is not a patch, such as `git diff` prints")
-        parts = []
+        files = self.file_set(code)
         for hunk in hunks:
-            self.check_path(hunk.path)
-        for path, text in self.files(code).items():
-            before, after = plain(self.snapshot.read(path) or ""), plain(text or "")
+            files.check_path(hunk.path)
+        parts = []
+        for path, text in files.changed.items():
+            before = plain(self.snapshot.read(path) or "")
+            after = plain(text or "")
             _check_text(path, before, after)
             is_added_or_deleted = text is None or path not in self.snapshot.sizes
-            if (new := _digest(path, after)) != _digest(path, before) or is_added_or_deleted:
+            if (new := text_digest(path, after)) != text_digest(
+                path, before
+            ) or is_added_or_deleted:
                 parts.append(f"{path} {new} {text is None}")
         return parsing.digest("\n".join(parts))
 
@@ -148,56 +141,107 @@ class RepositoryTask(Task):
             holdout=repository.holdout,
             heldout_seeds=(settings.heldout_seeds or ()) if repository.holdout else (),
             metric=self.spec.metric,
+            guarded=self.spec.requirements.guarded_metrics,
             variables=repository.variables,
             ignored=repository.ignored,
+            caches=repository.caches,
             timeout=settings.timeout,
             memory_mb=settings.memory,
         )
+        if SNAPSHOT in files:
+            root = Path(repository.root)
+            files = files | {SNAPSHOT: for_sandbox(files[SNAPSHOT], root, self.spec.with_keys)}
         return Scoring(kind=self.scoring_kind, files=files, commands=commands)
 
-    def for_sandbox(self, code: str, purpose: Purpose, state: SearchState | None) -> str:
-        unit = profile_below = None
-        if state and (metric := self.spec.metric) and (start := state.candidates[START].result):
-            with contextlib.suppress(NoMetric):
-                unit = read_metric(start.output, metric).unit
-        elif state and state.spec.models.proposers and purpose == "first" and not self.spec.metric:
-            profile_below = min(-state.leader.fitness if state.leader else math.inf, 1e9)
-        change = Change(
-            files=self.files(code), clean=purpose == "final", unit=unit, profile_below=profile_below
+    def job(
+        self, code: str, seeds: Sequence[int], purpose: Purpose, state: SearchState | None
+    ) -> ChangeJob:
+        start = state.candidates[START].result if state else None
+        return ChangeJob(
+            files=self.changed_files(code),
+            seeds=tuple(seeds),
+            clean=purpose == "final",
+            unit=_word_after_metric(self.spec, start) if start else None,
+            profile_below=self._time_to_beat(state) if state and purpose == "first" else None,
         )
-        return msgspec.json.encode(change).decode()
 
-    def probes(self) -> list[Probe]:
-        return probes_of(self.repository, self.protection.editable)
+    def changed_files(self, code: str) -> ChangedFiles:
+        """Returns the files that a patch changes, as the sandbox takes them."""
+        changed = self.file_set(code).changed
+        return {
+            path: None if text is None else ChangedFile(self._with_keys(path, text.encode()))
+            for path, text in changed.items()
+        }
+
+    def _with_keys(self, path: str, content: bytes) -> bytes:
+        return keys.for_sandbox(content, Path(self.repository.root, path))
+
+    def unit(self, state: SearchState) -> str | None:
+        start = state.candidates[START].result
+        return unit_of_score(self.spec, start) if start else None
+
+    def _time_to_beat(self, state: SearchState) -> float | None:
+        """Returns the time below which a run is profiled, since a model may then build on it."""
+        if self.spec.metric or not state.spec.models.proposers:
+            return None
+        return -state.leader.fitness if state.leader else _ANY_TIME
+
+    def probes(self, seed: int) -> list[Probe]:
+        return probes_of(self.repository, self.protection.editable, seed)
 
     def start_error(self, rejected: events.Rejected) -> str:
-        hint = hint_for(f"{rejected.error}\n{rejected.detail}")
-        return f"On the unchanged repository, {rejected.error}. {hint}".strip()
+        hint = self._hint(f"{rejected.error}\n{rejected.detail}")
+        return f"On {self.start_name}, {rejected.error}. {hint}".strip()
 
     def install_hints(self, error: str) -> list[str]:
-        return [hint] if (hint := hint_for(error)) else []  # Its Python need not be ours.
+        hint = self._hint(error)  # Its Python need not be ours.
+        return [hint] if hint else []
+
+    def _hint(self, failure: str) -> str:
+        lent = [*self.spec.with_keys]
+        with contextlib.suppress(KeyError):  # The task may have been made without its files.
+            lent += self.snapshot.sizes
+        return hidden_path_hint(failure, self.repository, lent) or hint_for(failure)
 
     def describe(self, environment: Environment) -> dict[str, Any]:
         own = {"task_template": "task-repository.md", "repository": self.context}
         return super().describe(environment) | own
 
-    def check_path(self, path: str) -> None:
-        if refusal := self.protection.refusal(path):
-            raise InvalidProgram("reply", f"{path[:200]} may not be changed: {refusal}")
+
+def unit_of_score(task: TaskSpec, start: events.Scored) -> str | None:
+    """Returns the unit of a repository's score, if the start shows a time, a rate or a size."""
+    unit = _word_after_metric(task, start) if task.metric else "s"
+    return unit if unit and units.quantity(unit) else None
+
+
+def _word_after_metric(task: TaskSpec, start: events.Scored) -> str | None:
+    if task.metric and start.observations:
+        return start.observations[0].units.get(task.metric, "")
+    return None
 
 
 def _check_text(path: str, before: str, after: str) -> None:
     if "\0" in after or len(after) > 2 * MAX_TEXT_BYTES:
         raise InvalidProgram("invalid", f"{path} would not be a text file of a usual size")
-    if inline_tests(path, before) != inline_tests(path, after):
-        raise InvalidProgram("invalid", f"the tests inside {path} may not be changed")
+    if _lines_with_keys(before) != _lines_with_keys(after):
+        raise InvalidProgram("invalid", f"it changes a line of {path} that holds a masked key")
     if parsing.has_blocks(before) and parsing.frozen_parts(before) != parsing.frozen_parts(after):
         raise InvalidProgram("invalid", f"it changes {path} outside the EVOLVE-BLOCK markers")
 
 
-def _digest(path: str, text: str) -> str:
+def _lines_with_keys(text: str) -> list[str]:
+    return list(filter(keys.has_mask, text.split("\n"))) if keys.has_mask(text) else []
+
+
+def text_digest(path: str, text: str) -> str:
+    """Hashes a file's text. For Python, comments and layout make no difference."""
     # The repository's own Python may be newer than ours, so a syntax error is left for it to find.
     with contextlib.suppress(InvalidProgram):
         if path.endswith(".py"):
             return parsing.fingerprint(text, is_policy=False)
     return parsing.digest(text)
+
+
+def only_tunes(spec: Spec) -> bool:
+    """Says whether a search can do nothing to a repository but set its numbers."""
+    return not spec.models.proposers and set(spec.operators) <= {"tune", "splice"}

@@ -88,7 +88,7 @@ class DockerBackend(base.Backend):
 
     async def connect_job(self, job: base.Job) -> ContainerConnection:
         def start() -> ContainerConnection:
-            config = limits.for_job(job) | limits.for_gpus(self._daemon, has_drivers=False)
+            config = limits.for_job(job) | self._gpus(has_drivers=False)
             return self._start(job.image, config, job.archive, entrypoint=job.command)
 
         return await self._connect(start)
@@ -123,7 +123,7 @@ class DockerBackend(base.Backend):
         mounts = [base.Mount(Path(source), Path(target)) for source, target in folders.items()]
         config = limits.for_worker(resources, [*mounts, *data.values()])
         if resources.is_external:
-            config |= limits.for_gpus(self._daemon, has_drivers=has_tools)
+            config |= self._gpus(has_drivers=has_tools)
         reads_own_files = has_tools or data or (os.getuid() and image.mounts)
         user = self._owner_of_files() if reads_own_files else _NOBODY
         connection = self._start_python(image, user, environment | image.environment, config)
@@ -138,11 +138,17 @@ class DockerBackend(base.Backend):
         with _as_sandbox_error("prepare the sandbox's image"):
             image = images.find_for_workspace(self._client, self._spec, self._notify)
         config = limits.for_workspace(workspace, self._daemon)
-        config |= limits.for_gpus(self._daemon, has_drivers=self.uses_host_tools)
+        config |= self._gpus(has_drivers=self.uses_host_tools)
         environment = _host_libraries() if self.uses_host_tools else {}
         connection = self._start_python(image, self._owner_of_files(), environment, config)
         connection.protections.add("signals")
         return connection
+
+    def _gpus(self, *, has_drivers: bool) -> dict[str, Any]:
+        is_out_of_reach = not (has_drivers or limits.can_request_gpus(self._daemon))
+        if is_out_of_reach and toolchain.has_nvidia_gpu():
+            self._notify("An image gets this machine's GPU only with the NVIDIA Container Toolkit.")
+        return limits.for_gpus(self._daemon, has_drivers=has_drivers)
 
     def _owner_of_files(self) -> str:
         """Names the user as a container knows them. To a rootless engine, they are root."""

@@ -1,6 +1,7 @@
 """Builds the mounts, devices and limits of each kind of container, as Docker's SDK takes them."""
 
 import os
+import shutil
 from collections.abc import Iterable
 from typing import Any
 
@@ -67,9 +68,15 @@ def for_gpus(daemon: dict[str, Any], *, has_drivers: bool) -> dict[str, Any]:
     config: dict[str, Any] = {"group_add": [str(group) for group in os.getgroups() if group]}
     if has_drivers:
         config["devices"] = [f"{device}:{device}:rw" for device in devices]
-    elif devices and "nvidia" in daemon.get("Runtimes", {}):
+    elif devices and can_request_gpus(daemon):
         config["device_requests"] = [DeviceRequest(count=-1, capabilities=[["gpu"]])]
     return config
+
+
+def can_request_gpus(daemon: dict[str, Any]) -> bool:
+    """Says whether `docker run --gpus` would work. NVIDIA's toolkit is enough for that."""
+    has_toolkit = any(map(shutil.which, ("nvidia-container-runtime-hook", "nvidia-cdi-hook")))
+    return has_toolkit or "nvidia" in daemon.get("Runtimes", {})
 
 
 def _for_commands(megabytes: int, mounts: Iterable[base.Mount]) -> dict[str, Any]:

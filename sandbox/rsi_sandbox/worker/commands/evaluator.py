@@ -1,213 +1,102 @@
-"""Scores one change to a repository: builds it, checks it, and runs the command on it.
+"""Scores one change to a repository, and says what was observed of it on each seed."""
 
-The unchanged repository, called the start, goes first. Its build is saved, and each candidate is
-built on top of that. The command always begins from what the setup left, so nothing that another
-candidate, the check or an earlier run of the command wrote can reach it.
-"""
-
-import json
-import re
-import shlex
-import stat
+import contextlib
 import time
-from pathlib import Path
-from typing import Any
 
 from rsi_sandbox.worker.commands import metric, profiler
-from rsi_sandbox.worker.commands.shell import Finished, Limits, Shell
-from rsi_sandbox.worker.commands.stages import Stages, shortened
-from rsi_sandbox.worker.commands.workspace import TREE, Manifest, Workspace, empty_folder
-from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError
+from rsi_sandbox.worker.commands.builds import Builds, Change
+from rsi_sandbox.worker.commands.scores import Scored, Scorer
+from rsi_sandbox.worker.commands.shell import Limits
+from rsi_sandbox.worker.commands.stages import shortened
+from rsi_sandbox.worker.commands.workspace import Manifest
+from rsi_sandbox.worker.common.errors import ProgramFailure
+from rsi_sandbox.worker.common.observations import MAX_FILES_OBSERVED, Fields, failure_of, output_of
+from rsi_sandbox.worker.harnesses import registry
 
-_BUILDS_KEPT = 6
-_BUILD_CACHE = re.compile(r"/(target|build|go-build|ccache|__pycache__)/|\.(o|d|a)$")
-# Many makefiles do not rebuild when a header changes.
-_HEADERS = (".h", ".hh", ".hpp", ".hxx", ".cuh", ".inc", ".inl", ".pxd")
-_WRITE_REFUSED = re.compile(r"(?im)^.*(read-only file system|permission denied|cannot be opened).*")
-_Files = dict[str, str | None]
-
-
-class CommandEvaluator:
-    """Scores changes, each with the fields of `protocol.Change`, by a `protocol.Commands`."""
-
-    def __init__(
-        self, commands: dict[str, Any], workspace: Workspace, shell: Shell, shared: Path | None
-    ) -> None:
-        """`shared` is the sandbox's own /dev/shm, which is emptied after each command."""
-        self._commands, self._workspace, self._shell = commands, workspace, shell
-        self._shared_memory = shared
-        self._stages = Stages(commands["timeout"], commands["memory_mb"])
-        self._start_build: Manifest | None = None
-        self._setup_builds = False
-        self._check_cache: Manifest = {}
-        self._bytecode: Manifest = {}
-        self._outputs: set[str] = set()  # Files of the snapshot that the start's commands write.
-        self._builds: dict[str, Manifest] = {}  # The latest candidates that passed the check.
-
-    def evaluate(self, change: dict[str, Any], seeds: list[int]) -> dict[str, Any]:
-        """Returns the fields of a `protocol.Outcome`."""
-        began, scores = time.perf_counter(), []
-        outcome: dict[str, Any] = {"episodes": 0}
-        seed = seeds[0]
-        try:
-            if self._start_build is None:
-                self._prepare(seed, is_asked_for=not change["files"])
-                began = time.perf_counter()
-            build = self._build(change, seed)
-            if change["only"] == "check":
-                return {}
-            for seed in seeds:
-                score, outcome["output"] = self._score(build, change, seed)
-                scores.append(score)
-            outcome |= {"scores": scores, "seconds": time.perf_counter() - began}
-            if change["profile_below"] and max(scores) < change["profile_below"]:
-                outcome["feedback"] = self._profile(build, seed)
-        except ProgramFailure as failure:
-            texts = {"kind": failure.kind, "message": failure.message, "detail": failure.detail}
-            outcome = {"failure": texts | {"seed": seed}, "seconds": time.perf_counter() - began}
-        count = len(scores) + ("failure" in outcome)
-        return outcome | {"episodes": count, "steps": count}
-
-    def _prepare(self, seed: int, *, is_asked_for: bool) -> None:
-        """Runs the start, unscored, to warm the caches and to learn what is normal."""
-        while True:
-            try:
-                self._run_start(seed)
-                return
-            except ProgramFailure as failure:
-                self._stages.start.clear()
-                if self._make_writable(failure.detail):
-                    continue
-                if is_asked_for:
-                    raise
-                raise TaskError(f"The unchanged repository now fails: {failure.message}") from None
-
-    def _run_start(self, seed: int) -> None:
-        workspace = self._workspace
-        workspace.restore(workspace.base)
-        self._run("setup", seed)
-        build = workspace.save()
-        self._setup_builds = build != workspace.base
-        self._run("check", seed)
-        self._check_cache = workspace.save(_BUILD_CACHE.search)
-        workspace.restore(build)
-        self._run("command", seed)
-        self._bytecode = workspace.save(_is_bytecode)
-        self._start_build = build | self._bytecode
-
-    def _make_writable(self, output: str) -> bool:
-        """Copies in the large ignored files that a command failed to write, if there are any."""
-        workspace = self._workspace
-        lines = "\n".join(found[0] for found in _WRITE_REFUSED.finditer(output))
-        named = set(re.split(r"""[\s/'"`:,]+""", lines))
-        links = [
-            path
-            for path, entry in workspace.base.items()
-            if stat.S_ISLNK(entry.mode) and path not in workspace.snapshot
-            if path.rpartition("/")[2] in named and Path(entry.source).exists()
-        ]
-        for path in links:
-            workspace.make_writable(path)
-        return bool(links)
-
-    def _build(self, change: dict[str, Any], seed: int) -> Manifest:
-        """Returns the workspace as the setup leaves it, once the check has passed on it."""
-        files: _Files = change["files"]
-        assert self._start_build is not None
-        if not files:
-            return self._start_build
-        is_clean = change["clean"] or any(files[p] is None or p.endswith(_HEADERS) for p in files)
-        key = json.dumps([files, is_clean, change["only"]])
-        if (build := self._builds.pop(key, None)) is None:
-            self._forget_old_builds()
-            below = self._workspace.base | self._bytecode if is_clean else self._start_build
-            self._workspace.restore(unbuilt := self._with_files(below, files))
-            self._run("setup", seed, files)
-            if not is_clean and self._setup_builds and self._workspace.save() == unbuilt:
-                # It rebuilt nothing, so its rules do not know that the changed files matter.
-                self._builds[key] = self._build(change | {"clean": True}, seed)
-                return self._builds[key]
-            self._compile(files)
-            build = self._workspace.save()
-            if change["only"] != "command" and self._commands["check"]:
-                self._workspace.restore(build if is_clean else self._check_cache | build)
-                self._run("check", seed, files)
-        self._builds[key] = build
-        return build
-
-    def _with_files(self, manifest: Manifest, files: _Files) -> Manifest:
-        kept, new = dict(manifest), {}
-        for name, text in files.items():
-            old = kept.pop(TREE + name, None)
-            if text is not None:
-                mode = old.mode if old and stat.S_ISREG(old.mode) else stat.S_IFREG | 0o644
-                new[TREE + name] = self._workspace.new_file(text, mode)
-        return kept | self._workspace.with_folders(new)
-
-    def _compile(self, files: _Files) -> None:
-        """Compiles changed Python files, since the start's timing does not include that either."""
-        names = [f"./{name}" for name, text in files.items() if text and name.endswith(".py")]
-        if names and self._bytecode and not self._commands["metric"]:
-            command = shlex.join(["python3", "-I", "-S", "-m", "compileall", "-q", *names[:200]])
-            self._shell.run(command, 0, self._stages.limits("command"))
-            self._workspace.look()
-
-    def _forget_old_builds(self) -> None:
-        while len(self._builds) >= _BUILDS_KEPT:
-            del self._builds[next(iter(self._builds))]
-        kept = [self._workspace.base, self._start_build or {}, self._check_cache]
-        self._workspace.forget_all_but([*kept, *self._builds.values()])
-
-    def _score(self, build: Manifest, change: dict[str, Any], seed: int) -> tuple[float, str]:
-        stage = "holdout" if seed in self._commands["heldout_seeds"] else "command"
-        self._workspace.restore(build)
-        run = self._run(stage, seed, change["files"])
-        assert run
-        output = shortened(run.output)
-        if not (name := self._commands["metric"]):
-            return run.seconds, output
-        try:
-            reading = metric.read_metric(run.output, name)
-            unit = reading.unit if change["unit"] is None else change["unit"]
-            value = reading.in_unit(unit)
-        except metric.NoMetric as error:
-            raise ProgramFailure("invalid", str(error), output) from None
-        return value, output if reading.line in output[-2000:] else f"{output}\n{reading.line}"
-
-    def _profile(self, build: Manifest, seed: int) -> str:
-        if (command := profiler.profiling_command(self._commands["command"])) is None:
-            return ""
-        self._workspace.restore(build)
-        seconds, memory_mb = self._stages.limits("command")
-        run = self._shell.run(command, seed, Limits(2 * seconds, memory_mb))
-        self._clean_up()
-        return profiler.read_profile(run.output)
-
-    def _run(self, stage: str, seed: int, files: _Files | None = None) -> Finished | None:
-        """Runs a stage if the user gave one. Without `files`, this is the start's first run."""
-        if not (command := self._commands[stage]):
-            return None
-        run = self._shell.run(command, seed, self._stages.limits(stage))
-        changed = self._clean_up()
-        self._stages.judge(stage, run)
-        if files is None:
-            self._stages.start[stage] = run
-        if not files:
-            self._outputs |= changed
-        if not files or stage == "holdout":  # What the start's held-out run writes may be unknown.
-            return run
-        snapshot, suspects = self._workspace.snapshot, sorted(changed - self._outputs)
-        if tampered := [p for p in suspects if p in snapshot or p.removeprefix(TREE) in files]:
-            names = ", ".join(path.removeprefix(TREE) for path in tampered[:5])
-            message = f"{names} changed while the {stage} ran, which the start leaves alone"
-            raise ProgramFailure("invalid", message, shortened(run.output))
-        return run
-
-    def _clean_up(self) -> set[str]:
-        if self._shared_memory:
-            empty_folder(self._shared_memory)
-        return self._workspace.look()
+_MAX_BYTES_READ = 1 << 20
 
 
-def _is_bytecode(path: str) -> bool:
-    return path.startswith(TREE) and path.endswith(".pyc") and "/__pycache__/" in path
+def evaluate(scorer: Scorer, builds: Builds, job: Fields) -> Fields:
+    """Does a `jobs.ChangeJob`, and returns the fields of an `Outcome`."""
+    change = Change(*(job[name] for name in Change._fields))
+    observations: list[Fields] = []
+    outcome: Fields = {}
+    seed = job["seeds"][0]
+    began = time.perf_counter()
+    try:
+        builds.prepare(seed, is_asked_for=not change.files)
+        began = time.perf_counter()
+        build = builds.build(change, seed)
+        if change.only == "check":
+            return {}
+        for seed in job["seeds"]:
+            scored = scorer.score(build, change, seed, job["unit"])
+            observations.append(_observation(builds, scored, seed))
+            outcome["output"] = _shown(scored)
+    except ProgramFailure as failure:
+        cost = _cost(len(observations) + 1, began)
+        return {"observations": failure_of(failure, seed), **cost}
+    outcome |= {"observations": observations, **_cost(len(observations), began)}
+    slowest = max(each["score"] for each in observations)
+    can_be_profiled = all(each.can_be_profiled for each in scored.harnesses)
+    if can_be_profiled and job["profile_below"] and slowest < job["profile_below"]:
+        outcome["feedback"] = _profile(builds, build, seed)
+    return outcome
+
+
+def _cost(runs: int, began: float) -> Fields:
+    return {"episodes": runs, "steps": runs, "seconds": time.perf_counter() - began}
+
+
+def _observation(builds: Builds, scored: Scored, seed: int) -> Fields:
+    run = scored.run
+    own_text = registry.users_text(scored.harnesses, run.output)
+    readings = metric.read_every_metric(run.output)
+    if scored.harnesses:  # The numbers in a harness's own text are no metrics.
+        readings = {name: each for name, each in readings.items() if name in own_text}
+    for guarded in builds.commands["guarded"]:  # These may be anywhere in a long output.
+        with contextlib.suppress(metric.NoMetric):
+            readings[guarded] = metric.read_metric(run.output, guarded)
+    if scored.reading:
+        readings[builds.commands["metric"]] = scored.reading
+    readings |= {name: metric.Reading(each, "s", "") for name, each in scored.benchmarks.items()}
+    harnesses = scored.harnesses if scored.benchmarks else []
+    return {
+        "seed": seed,
+        "score": scored.score,
+        "metrics": {name: reading.value for name, reading in readings.items()},
+        "units": {name: reading.unit for name, reading in readings.items() if reading.unit},
+        "harness": " and ".join(each.name for each in harnesses),
+        "benchmarks": list(scored.benchmarks),
+        "seconds": run.seconds,
+        "peak_memory_mb": round(run.memory_mb, 1),
+        "outputs": _outputs(builds, scored, own_text),
+        "own_seeds": builds.own_seeds(),
+    }
+
+
+def _shown(scored: Scored) -> str:
+    """Returns the output as a prompt shows it, with the metric's line however early that came."""
+    shown = shortened(scored.run.output)
+    if scored.reading and scored.reading.line not in shown[-2000:]:
+        return f"{shown}\n{scored.reading.line}"
+    return shown
+
+
+def _outputs(builds: Builds, scored: Scored, own_text: str) -> Fields:
+    measured = [name for name in (builds.commands["metric"], *builds.commands["guarded"]) if name]
+    results = output_of(metric.without_measurements(own_text, measured).encode())
+    outputs = {"printed": output_of(scored.run.output.encode()) | {"results": results["digest"]}}
+    for path in builds.workspace.written_files()[:MAX_FILES_OBSERVED]:
+        outputs[f"./{path}"] = output_of(builds.workspace.read_written(path, _MAX_BYTES_READ))
+    return outputs
+
+
+def _profile(builds: Builds, build: Manifest, seed: int) -> str:
+    command = profiler.profiling_command(builds.commands["command"])
+    if command is None:
+        return ""
+    builds.workspace.restore(build)
+    seconds, memory_mb = builds.stages.limits("command")
+    run, _ = builds.run_freely(command, seed, Limits(2 * seconds, memory_mb))
+    return profiler.read_profile(run.output)

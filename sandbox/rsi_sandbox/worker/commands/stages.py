@@ -2,26 +2,25 @@
 
 import re
 import signal
+import string
 from dataclasses import dataclass, field
 
-from rsi_sandbox.worker.commands.shell import Finished, Limits
+from rsi_sandbox.worker.commands import runners
+from rsi_sandbox.worker.commands.shell import PLAINLY, Finished, Limits, Watching
 from rsi_sandbox.worker.common.errors import ProgramFailure
 
 START_SECONDS = 3600.0
 _TIME_FACTOR, _SPARE_SECONDS = 5, 30
 _MEMORY_FACTOR, _SPARE_MB = 4, 2048
 _HEAD_CHARS, _TAIL_CHARS = 1000, 2900
+_WORD_CHARACTERS = f"{string.ascii_letters}{string.digits}_-+/"
 _NAMES = {"setup": "the setup", "check": "the check", "command": "the command"}
 _NAMES |= {"holdout": "the held-out command"}
-_TEST_COUNT = re.compile(
-    r"\b(\d+) pass(?:ed|ing)\b"  # pytest, cargo, Jest and Mocha.
-    r"|^Ran (\d+) tests?\b"  # unittest.
-    r"|^\S pass +(\d+)$"  # Node and TAP.
-    r"|^\[ +PASSED +\] (\d+) tests?\b"  # GoogleTest.
-    r"|\bTests run: (\d+)|^(\d+) examples?, 0 failures",  # Maven and RSpec.
-    re.MULTILINE,
+# Go names the tests that it skips only if it is verbose. Its other commands ignore this flag.
+_VERBOSE_GO = 'export GOFLAGS="${GOFLAGS:-} -test.v=true"; '
+_CAUSE = re.compile(
+    r"(?m)^(?:FAILED |ERROR |--- FAIL|error\b|.*: (?:fatal )?error: |.* panicked at ).*"
 )
-_CAUSE = re.compile(r"(?m)^(?:FAILED |ERROR |error\b|.*: (?:fatal )?error: |.* panicked at ).*")
 
 
 @dataclass
@@ -30,7 +29,20 @@ class Stages:
 
     timeout: float | None
     memory_mb: int | None
+    metric: str | None = None
+    guarded: tuple[str, ...] = ()
     start: dict[str, Finished] = field(default_factory=dict)
+
+    def prepared(self, stage: str, command: str) -> str:
+        """Returns a stage's command as it is to be run."""
+        return _VERBOSE_GO + command if stage == "check" else command
+
+    def watching(self, stage: str) -> Watching:
+        """Says how to take a stage's output. A metric's last value is what a terminal shows."""
+        if stage not in ("command", "holdout"):
+            return PLAINLY
+        names = tuple(name for name in (self.metric, *self.guarded) if name)
+        return Watching(names, on_terminal=bool(self.metric))
 
     def limits(self, stage: str) -> Limits:
         seconds, memory_mb = START_SECONDS, float("inf")
@@ -39,9 +51,12 @@ class Stages:
             memory_mb = _MEMORY_FACTOR * used.memory_mb + _SPARE_MB
         return Limits(self.timeout or seconds, self.memory_mb or memory_mb)
 
-    def judge(self, stage: str, run: Finished) -> None:
+    def judge(self, stage: str, run: Finished, *, counts_tests: bool) -> None:
         """Raises `ProgramFailure` if the stage did not succeed."""
-        if problem := self._problem(stage, run):
+        problem = self._problem(stage, run)
+        if not problem and stage == "check" and counts_tests:
+            problem = self._missing_tests(run)
+        if problem:
             message = f"{_NAMES[stage]} {problem}"
             raise ProgramFailure(run.exceeded or "error", message, shortened(run.output))
 
@@ -63,16 +78,20 @@ class Stages:
         # Code that calls `exit(0)` as it is imported would otherwise pass every test, and quickly.
         if start.output.strip() and not run.output.strip():
             return "printed nothing, unlike the start's, so it seems to have ended early"
-        if stage == "check" and (count := _tests(run.output)) < (wanted := _tests(start.output)):
-            return f"passed {count} tests, and the start's passed {wanted}"
         return None
+
+    def _missing_tests(self, run: Finished) -> str | None:
+        start = self.start.get("check")
+        return runners.shortfall(start.output, run.output) if start else None
 
 
 def shortened(output: str) -> str:
     if len(output) <= _HEAD_CHARS + _TAIL_CHARS:
         return output
-    cut = len(output) - _HEAD_CHARS - _TAIL_CHARS
-    return f"{output[:_HEAD_CHARS]}\n[… {cut:,} characters left out …]\n{output[-_TAIL_CHARS:]}"
+    # No word is cut, since half of a key could not be recognised as one.
+    head = output[:_HEAD_CHARS].rstrip(_WORD_CHARACTERS)
+    tail = output[-_TAIL_CHARS:].lstrip(_WORD_CHARACTERS)
+    return f"{head}\n[… {len(output) - len(head) - len(tail):,} characters left out …]\n{tail}"
 
 
 def _cause(output: str) -> str:
@@ -80,7 +99,3 @@ def _cause(output: str) -> str:
     tail = output[-100_000:].strip()
     line = found[0] if (found := _CAUSE.search(tail)) else tail.rpartition("\n")[2]
     return f": {line.strip()[:300].rstrip('.')}" if line else ""
-
-
-def _tests(output: str) -> int:
-    return sum(int("".join(groups)) for groups in _TEST_COUNT.findall(output))

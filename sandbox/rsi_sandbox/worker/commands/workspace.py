@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -11,8 +12,11 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from rsi_sandbox.worker.common.observations import read_bounded
+
 TREE = "tree/"  # The repository is in this folder of the workspace, beside `home/` and `tmp/`.
 _SECOND = 10**9
+_IN_CACHE = re.compile(r"/(__pycache__|\.[^/]*)/")
 _BUILT_SUFFIXES = (".o", ".a", ".so", ".class", ".jar", ".wasm")
 
 
@@ -53,6 +57,39 @@ class Workspace:
         self._found = found
         return changed
 
+    def written_files(self) -> list[str]:
+        """Lists the repository's files that commands have made or changed since the last restore.
+
+        Bytecode and hidden folders are left out, since tools keep their caches there.
+        """
+        written = self._found.keys() - self._contents.keys()
+        return sorted(
+            path.removeprefix(TREE)
+            for path in written
+            if path.startswith(TREE) and stat.S_ISREG(self._found[path][0])
+            if path.isprintable() and not _IN_CACHE.search(path)
+        )
+
+    def written_anywhere(self) -> list[str]:
+        """Lists all that commands have made or changed since the last restore, by its path here."""
+        return sorted(self._found.keys() - self._contents.keys())
+
+    def read_written(self, path: str, limit: int) -> bytes:
+        """Returns one of the `written_files`, with a digest in place of what is past `limit`."""
+        try:
+            with (self.root / TREE / path).open("rb") as file:
+                return read_bounded(file, limit)
+        except PermissionError:
+            return b""
+
+    def read_if_file(self, path: str, limit: int) -> bytes:
+        """Returns the start of what the last command left at a path, if that is a plain file."""
+        if path not in self._found or not stat.S_ISREG(self._found[path][0]):
+            return b""
+        with contextlib.suppress(PermissionError), (self.root / path).open("rb") as file:
+            return file.read(limit)
+        return b""
+
     def save(self, wanted: Callable[[str], object] | None = None) -> Manifest:
         """Returns a manifest of the wanted paths, or of all, as last seen. It copies new files."""
         for path in filter(wanted, self._found.keys() - self._contents.keys()):
@@ -78,11 +115,13 @@ class Workspace:
             found[path] = self._signature(path)
         self._contents = dict(wanted)
 
-    def new_file(self, text: str, mode: int) -> Entry:
+    def new_file(self, content: bytes, mode: int) -> Entry:
         """Stores a candidate's file, dated after every build, so that `make` and Python see it."""
+        if stat.S_ISLNK(mode):
+            return Entry(mode, os.fsdecode(content))
         descriptor, name = tempfile.mkstemp(dir=self._store)
         with os.fdopen(descriptor, "wb") as file:
-            file.write(text.encode())
+            file.write(content)
         return Entry(mode, name, time.time_ns())
 
     def make_writable(self, path: str) -> None:
@@ -105,7 +144,10 @@ class Workspace:
     def _snapshot_entries(self) -> Iterable[tuple[str, Entry]]:
         # Python's bytecode records whole seconds, so a candidate's file must be a second younger.
         modified = time.time_ns() - 2 * _SECOND
+        links = tuple(f"{path}/" for path, found in self._found.items() if stat.S_ISLNK(found[0]))
         for member in self._archive.infolist():
+            if (TREE + member.filename).startswith(links):  # It is in a large ignored folder.
+                continue
             mode = member.external_attr >> 16
             target = os.fsdecode(self._archive.read(member)) if stat.S_ISLNK(mode) else ""
             # A build that git does not ignore may be out of date, so `make` must find it older.
@@ -193,3 +235,9 @@ def empty_folder(folder: Path) -> None:
                 shutil.rmtree(entry, ignore_errors=True)
             else:
                 entry.unlink()
+
+
+def without_paths(manifest: Manifest, paths: Iterable[str]) -> Manifest:
+    """Returns a manifest less some of the repository's files or folders."""
+    gone = tuple(f"{TREE}{path}/" for path in paths)
+    return {path: entry for path, entry in manifest.items() if not f"{path}/".startswith(gone)}

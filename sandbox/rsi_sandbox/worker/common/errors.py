@@ -31,3 +31,7 @@ def summarise(error: BaseException) -> str:
 def clean_text(text: object) -> str:
     """Convert to a string without lone surrogates, which JSON can carry and UTF-8 cannot."""
     return str(text).encode(errors="replace").decode()
+
+
+MALFORMED = (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError)
+"""What a command writes may be anything. Reading it as if it had the expected form raises these."""

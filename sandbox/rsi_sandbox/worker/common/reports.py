@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rsi_sandbox.worker.common.errors import ProgramFailure, clean_text
 
+MEAN_OF = "The score is the mean of "  # It begins the feedback if there is no `combined_score`.
 _LINES_TRIED = 50
 
 

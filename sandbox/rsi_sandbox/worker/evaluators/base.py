@@ -7,7 +7,6 @@ import json
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -27,8 +26,8 @@ ANY_NUMBER_OF_CALLS = 10**6  # With so many episodes, only the limit on each cal
 class ProgramResult:
     """Collects one program's results as it runs, so that its cost is known even if it fails."""
 
-    scores: list[float] = field(default_factory=list)
-    metrics: dict[str, float] = field(default_factory=dict)
+    scores: list[float] = field(default_factory=list)  # These two have an item for each seed.
+    metrics: list[dict[str, float]] = field(default_factory=list)
     feedback: str = ""
     recording: str = ""  # It is in base64.
     episodes: int = 0
@@ -44,14 +43,14 @@ class ProgramResult:
         trace = {"text": text[:_MAX_TRACE_CHARS], "contract": contract[:_MAX_TRACE_CHARS]}
         self.recording = base64.b64encode(json.dumps(trace).encode()).decode()
 
-    def aggregate(self, results: list[SeedResult]) -> None:
+    def collect(self, results: list[SeedResult]) -> None:
+        """Takes the score, the metrics and the feedback from each seed's result."""
         self.scores = [result["score"] for result in results]
-        self.metrics = mean_metrics(results)
-        del self.metrics["score"]
+        self.metrics = [numbers_in(result) for result in results]
+        for metrics in self.metrics:
+            del metrics["score"]
         for result in results:
-            given = result.get("feedback")
-            # An array has no truth value.
-            feedback = clean_text(given if hasattr(given, "shape") else given or "").strip()
+            feedback = feedback_of(result)
             if feedback not in self.feedback:
                 self.feedback = f"{self.feedback}\n{feedback}".strip()[:_MAX_FEEDBACK_CHARS]
 
@@ -110,14 +109,19 @@ def parse_seed_result(returned: object) -> SeedResult:
     return result | {"score": float(score)}
 
 
-def mean_metrics(results: list[Any]) -> dict[str, float]:
-    """Average each metric's finite values, skipping any result that is not a mapping."""
-    metrics = defaultdict[str, list[float]](list)
-    for result in results:
-        for name, value in result.items() if isinstance(result, Mapping) else ():
-            if _is_finite_number(value):
-                metrics[clean_text(name)].append(float(value))
-    return {name: sum(v / len(values) for v in values) for name, values in metrics.items()}
+def feedback_of(result: SeedResult) -> str:
+    """Returns a result's feedback as text."""
+    given = result.get("feedback")
+    # An array has no truth value.
+    return clean_text(given if hasattr(given, "shape") else given or "").strip()
+
+
+def numbers_in(result: object) -> dict[str, float]:
+    """Returns the finite numbers of a mapping, by name. Anything but a mapping has none."""
+    if not isinstance(result, Mapping):
+        return {}
+    finite = (name for name, value in result.items() if _is_finite_number(value))
+    return {clean_text(name): float(result[name]) for name in finite}
 
 
 def _is_finite_number(value: Any) -> bool:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from rsi_sandbox.worker.common.channel import Channel
 from rsi_sandbox.worker.common.errors import ProgramFailure, clean_text
-from rsi_sandbox.worker.common.reports import Reported, pick
+from rsi_sandbox.worker.common.reports import MEAN_OF, Reported, pick
 from rsi_sandbox.worker.evaluators.external import ExternalEvaluator
 
 _SCORE = "combined_score"
@@ -41,10 +41,14 @@ class _Stage:
     def fitness(self, features: list[str]) -> float | None:
         if self.has_score:
             return self.metrics.get(_SCORE)
+        names = self.averaged(features)
+        return fmean(self.metrics[name] for name in names) if names else None
+
+    def averaged(self, features: list[str]) -> list[str]:
+        """Names the metrics whose mean is the score, if there is no `combined_score`."""
         names = [name for name in self.plain or self.metrics if name not in self.flags]
         names = [name for name in names if not math.isnan(self.metrics[name])]
-        names = [name for name in names if name not in features] or names
-        return fmean(self.metrics[name] for name in names) if names else None
+        return [name for name in names if name not in features] or names
 
 
 class CascadeEvaluator(ExternalEvaluator):
@@ -58,7 +62,10 @@ class CascadeEvaluator(ExternalEvaluator):
             raise ProgramFailure("error", clean_text(result.error), result.notes)
         if (score := pick(result.metrics, metric) if metric else fitness) is None:
             raise ProgramFailure("invalid", "the evaluator gave no score", result.notes)
-        return Reported(score, result.metrics, result.notes)
+        notes = result.notes
+        if not (metric or result.has_score):
+            notes = f"{MEAN_OF}{', '.join(result.averaged(self.task['features']))}\n{notes}"
+        return Reported(score, result.metrics, notes)
 
     def _run_stages(self, channel: Channel) -> _Stage:
         thresholds = self.task["cascade"]

@@ -47,11 +47,6 @@ def make(env_id: str, env_args: dict[str, Any], max_steps: int | None = None) ->
     return top.env
 
 
-def is_own(env_id: str) -> bool:
-    """Say whether the environment is a user's, which may carry state from episode to episode."""
-    return ":" in env_id and not env_id.startswith("rsi_sandbox.")
-
-
 def is_reusable(env: gym.Env[Any, Any]) -> bool:
     """Say whether a seeded reset is known to clear all state. In Box2D worlds it does not."""
     families = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")
@@ -75,8 +70,10 @@ def _import_package(env_id: str) -> None:
             try:
                 importlib.import_module(module)
             except ImportError as error:
+                is_missing = isinstance(error, ModuleNotFoundError)
+                cause = f"{error.name} is missing" if is_missing else str(error)
                 advice = f"Install it: pip install {package}"
-                raise TaskError(f"{env_id} needs {module} ({error}). {advice}") from error
+                raise TaskError(f"{env_id} needs {module} ({cause}). {advice}") from error
 
 
 def _explain_failure(env_id: str, error: Exception) -> str:

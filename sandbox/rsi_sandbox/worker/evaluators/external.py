@@ -4,9 +4,9 @@ import contextlib
 import json
 import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from rsi_sandbox.worker.common.channel import Channel, Connect
 from rsi_sandbox.worker.common.errors import ProgramFailure, malformed_reply
@@ -21,6 +21,8 @@ from rsi_sandbox.worker.guests.runtime import start_guest
 from rsi_sandbox.worker.solving.burst import ScoreValue, Solvable
 
 _MAX_STEPS = 4  # Each step, such as a stage of a cascade, has the whole time limit.
+
+T = TypeVar("T")
 
 
 class ExternalEvaluator(base.TaskEvaluator):
@@ -42,7 +44,7 @@ class ExternalEvaluator(base.TaskEvaluator):
             result.count_call()
             with base.at_episode(episode), self.started(connect, program, seed) as channel:
                 seed_results.append(base.parse_seed_result(self._score_seed(channel)))
-        result.aggregate(seed_results)
+        result.collect(seed_results)
 
     @contextlib.contextmanager
     def started(
@@ -96,6 +98,9 @@ class _SolvableExternal(NamedTuple):
         calls = base.ANY_NUMBER_OF_CALLS
         with self.evaluator.started(self.connect, program, seed, calls) as channel:
             yield score
+
+    def isolated(self, function: Callable[[], T], seconds: float) -> T:
+        return function()  # Its scorer runs in the guest, which is new each time.
 
 
 def _missing(channel: Channel) -> str:

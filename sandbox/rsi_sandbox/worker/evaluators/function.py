@@ -1,6 +1,7 @@
 """Scores a program on a task folder, by running the folder's `evaluate(program, seed)`."""
 
 import contextlib
+import functools
 import importlib
 import pickle
 import signal
@@ -9,18 +10,22 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from rsi_sandbox.worker.common import errors, rngs, serialization
+from rsi_sandbox.worker.common import errors, in_place, rngs, serialization
 from rsi_sandbox.worker.common.channel import Channel, Connect
 from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError
+from rsi_sandbox.worker.common.in_place import Arguments
 from rsi_sandbox.worker.evaluators import base, recording
 from rsi_sandbox.worker.evaluators.base import ProgramResult, Request
-from rsi_sandbox.worker.evaluators.function_trace import Arguments, CallLog
+from rsi_sandbox.worker.evaluators.function_trace import CallLog
 from rsi_sandbox.worker.guests.given_value import SET_VALUE
 from rsi_sandbox.worker.guests.runtime import Guest, start_guest
+from rsi_sandbox.worker.isolation.afresh import afresh
+from rsi_sandbox.worker.isolation.pipes import PipeChannel
 from rsi_sandbox.worker.solving.burst import ScoreValue, Solvable
 
+T = TypeVar("T")
 _IMPORTS_THE_START = (
     "evaluate.py imports program.py, which is always the start, and does not use the program that "
     "it is given. Call that one instead: program.NAME(...) in evaluate(program, seed)"
@@ -37,6 +42,7 @@ class FunctionEvaluator(base.TaskEvaluator):
             self._evaluate = importlib.import_module("evaluate").evaluate
         except Exception as error:
             raise TaskError(f"The evaluator cannot be loaded: {self._describe(error)}") from error
+        self._has_threads = threading.active_count() > 1
 
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
         programs, seeds = request.programs, request.seeds
@@ -50,10 +56,10 @@ class FunctionEvaluator(base.TaskEvaluator):
                 start_guest(channel, self.guest, base.policy_seed(seed))
                 for program, result, by_seed in zip(programs, results, by_program, strict=True):
                     result.count_call()
-                    returned = self._call(self._evaluate, channel, program, seed)
-                    by_seed.append(base.parse_seed_result(returned))
+                    score = functools.partial(self._score, channel, program, seed)
+                    by_seed.append(self._afresh(channel, score))
         for result, by_seed in zip(results, by_program, strict=True):
-            result.aggregate(by_seed)
+            result.collect(by_seed)
         if kind := request.record:
             draw = importlib.import_module("evaluate").draw
 
@@ -62,20 +68,55 @@ class FunctionEvaluator(base.TaskEvaluator):
 
             with connect(programs, 1) as channel:
                 start_guest(channel, self.guest, base.policy_seed(seeds[0]))
-                results[0].recording = self._call(draw_picture, channel, programs[0], seeds[0])
+                call = functools.partial(self._call, draw_picture, channel, programs[0], seeds[0])
+                results[0].recording = self._afresh(channel, call)
 
     def solvable(self, connect: Connect) -> Solvable:
         return _SolvableFunction(self.task, self.guest, self._evaluate, connect)
 
     def _trace(self, connect: Connect, program: str, seed: int, result: ProgramResult) -> None:
-        log = CallLog()
+        def traced() -> tuple[base.SeedResult, str, str]:
+            log = CallLog()
+            return self._score(channel, program, seed, log), log.text, log.contract
+
         with connect([program], 1) as channel:
             start_guest(channel, self.guest, base.policy_seed(seed), True)
             result.count_call()
-            returned = self._call(self._evaluate, channel, program, seed, log)
+            returned, calls, contract = self._afresh(channel, traced)
             profile = channel.exchange(pickle.dumps((None, None)))[:2000].decode(errors="replace")
-        result.aggregate([base.parse_seed_result(returned)])
-        result.set_trace("\n\n".join(filter(None, [log.text, profile])), log.contract)
+        result.collect([returned])
+        result.set_trace("\n\n".join(filter(None, [calls, profile])), contract)
+
+    def _afresh(self, channel: Channel, function: Callable[[], T]) -> T:
+        """Calls the scorer as it was imported, whatever earlier calls did to its globals."""
+        if not isinstance(channel, PipeChannel):  # With --in-process, this is a fork already.
+            return function()
+        known = len(sys.modules)
+
+        def in_fork() -> tuple[T, float, list[str]]:
+            if self._has_threads:  # A fork has none of them, so the scorer must start them again.
+                self._evaluate = importlib.reload(sys.modules["evaluate"]).evaluate
+            return function(), channel.time_left, self._libraries(list(sys.modules)[known:])
+
+        result, channel.time_left, imported = afresh(in_fork, 3 * self.task["timeout"] + 10)
+        for name in imported:  # Or each call would pay for an import inside `evaluate`.
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+        return result
+
+    def _libraries(self, modules: list[str]) -> list[str]:
+        files = {name: getattr(sys.modules[name], "__file__", None) for name in modules}
+        return [
+            name
+            for name, file in files.items()
+            if file and not Path(file).is_relative_to(self._folder)
+        ]
+
+    def _score(
+        self, channel: Channel, program: str, seed: int, log: CallLog | None = None
+    ) -> base.SeedResult:
+        result = base.parse_seed_result(self._call(self._evaluate, channel, program, seed, log))
+        return {**base.numbers_in(result), "feedback": base.feedback_of(result)}
 
     def _call(
         self,
@@ -128,17 +169,28 @@ class _Program:
             case ("value", value):
                 return value
             case ("function", None):
-                setattr(self, name, lambda *args, **kwargs: self._request(name, (args, kwargs)))
-                return getattr(self, name)
+
+                def call(*args: Any, **kwargs: Any) -> Any:
+                    is_dropped = in_place.can_change((args, kwargs)) and in_place.is_result_dropped(
+                        sys._getframe(1)
+                    )
+                    return self._request(name, (args, kwargs), is_dropped)
+
+                setattr(self, name, call)
+                return call
         raise AttributeError(f"the program does not define {name}")
 
-    def _request(self, name: str, arguments: Arguments | None) -> Any:
+    def _request(self, name: str, arguments: Arguments | None, is_dropped: bool = False) -> Any:
         self._is_used = True
         if self._failure is None:
             try:
+                request = pickle.dumps((name, arguments and (*arguments, is_dropped)))
                 with self._lock:  # An evaluator's threads share one channel.
-                    reply = self._channel.exchange(pickle.dumps((name, arguments)))
-                result = serialization.decode(reply, finite=self._finite)
+                    reply = self._channel.exchange(request)
+                if arguments and reply.startswith(in_place.CHANGED):
+                    result = self._changed_in_place(reply, arguments, is_dropped)
+                else:
+                    result = serialization.decode(reply, finite=self._finite)
                 if self._log and arguments:
                     self._log.add(name, arguments, result)
                 return result
@@ -150,6 +202,17 @@ class _Program:
                 self._failure = errors.malformed_reply()
         raise self._failure
 
+    def _changed_in_place(self, reply: bytes, arguments: Arguments, is_dropped: bool) -> Any:
+        try:
+            data = reply.removeprefix(in_place.CHANGED)
+            result, changes = serialization.decode(data, finite=False)
+            if result is not None and not is_dropped:
+                raise errors.malformed_reply()
+            in_place.apply(arguments, changes)
+        except errors.MALFORMED:
+            raise errors.malformed_reply() from None
+        return result
+
 
 class _GivenProgram(_Program):
     """Answers one function with a given value. The guest only hears of it if it is called too."""
@@ -159,9 +222,9 @@ class _GivenProgram(_Program):
         self._value = value
         setattr(self, function, lambda: value)
 
-    def _request(self, name: str, arguments: Arguments | None) -> Any:
+    def _request(self, name: str, arguments: Arguments | None, is_dropped: bool = False) -> Any:
         self._channel.exchange(SET_VALUE + pickle.dumps(self._value))
-        return super()._request(name, arguments)
+        return super()._request(name, arguments, is_dropped)
 
 
 class _SolvableFunction(NamedTuple):
@@ -192,11 +255,19 @@ class _SolvableFunction(NamedTuple):
 
         seconds = 2 * self.task["timeout"] + 1
         with self._loaded(program, seed) as channel:
+            yield score
+
+    def isolated(self, function: Callable[[], T], seconds: float) -> T:
+        limit = 2 * self.task["timeout"] + 1
+
+        def in_fork() -> T:
             try:
-                with _time_limit(seconds):
-                    yield score
+                with _time_limit(limit):
+                    return function()
             except _TimeLimitExceeded:
                 raise ProgramFailure("timeout", "the evaluator did not finish") from None
+
+        return afresh(in_fork, seconds + 4 * limit)
 
     @contextlib.contextmanager
     def _loaded(self, program: str, seed: int) -> Iterator[Channel]:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from rsi_sandbox.worker.common.errors import clean_text
+from rsi_sandbox.worker.common.in_place import Arguments
 
 _FIRST_CALLS, _LAST_CALLS, _MAX_FUNCTIONS = 4, 2, 8
 _MAX_VALUE_CHARS = 200
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 
 
 class _Preview(reprlib.Repr):

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from rsi_sandbox.worker.common.channel import Connect
 from rsi_sandbox.worker.common.errors import ProgramFailure, clean_text, malformed_reply
-from rsi_sandbox.worker.evaluators.base import ProgramResult, Request, TaskEvaluator
+from rsi_sandbox.worker.evaluators.base import ProgramResult, Request, TaskEvaluator, numbers_in
 from rsi_sandbox.worker.guests import runtime
 from rsi_sandbox.worker.solving.burst import Solvable
 
@@ -31,7 +31,9 @@ class InProcessEvaluator(TaskEvaluator):
         try:
             for result, claimed in zip(results, json.loads(reply), strict=True):
                 result.scores = [float(s) for s, _ in zip(claimed["scores"], seeds, strict=True)]
-                result.metrics = {clean_text(k): float(v) for k, v in claimed["metrics"].items()}
+                result.metrics = [
+                    numbers_in(m) for m, _ in zip(claimed["metrics"], seeds, strict=True)
+                ]
                 result.feedback = clean_text(claimed["feedback"])
                 result.recording = base64.b64encode(base64.b64decode(claimed["recording"])).decode()
                 result.episodes, result.steps = len(seeds), min(abs(int(claimed["steps"])), 1 << 40)

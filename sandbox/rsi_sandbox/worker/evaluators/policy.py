@@ -9,6 +9,7 @@ import numpy as np
 
 from rsi_sandbox.worker.common import actions, rngs
 from rsi_sandbox.worker.common.channel import Channel, Connect
+from rsi_sandbox.worker.common.env_ids import is_own_environment
 from rsi_sandbox.worker.common.errors import ProgramFailure, summarise
 from rsi_sandbox.worker.evaluators import base, environment, policy_trace, recording
 from rsi_sandbox.worker.evaluators.base import ProgramResult, Request
@@ -34,7 +35,7 @@ class PolicyEvaluator(base.TaskEvaluator):
         space = sample.observation_space
         self._raw_dtype = space.dtype if type(space) is gym.spaces.Box and space.shape else None
         self._raw_size = space.low.nbytes if isinstance(space, gym.spaces.Box) else 0
-        self._is_own = environment.is_own(task["env_id"])
+        self._is_own = is_own_environment(task["env_id"])
         self._reusable = environment.is_reusable(sample) and not self._is_own
         self._own_envs: list[Env] = []
         self._spare_envs: list[Env] = []
@@ -53,7 +54,6 @@ class PolicyEvaluator(base.TaskEvaluator):
     def _run_batches(
         self, connect: Connect, request: Request, results: list[ProgramResult], size: int
     ) -> None:
-        metrics: list[list[Any]] = [[] for _ in results]
         for first in range(0, len(request.seeds), size):
             seeds = request.seeds[first : first + size]
             try:
@@ -63,9 +63,7 @@ class PolicyEvaluator(base.TaskEvaluator):
                 failure.episode = program * len(request.seeds) + first + seed
                 raise
             for episode, reported in enumerate(batch):
-                metrics[episode // len(seeds)].append(reported)
-        for result, reported in zip(results, metrics, strict=True):
-            result.metrics = base.mean_metrics(reported)
+                results[episode // len(seeds)].metrics.append(base.numbers_in(reported))
 
     def _run_batch(
         self, connect: Connect, request: Request, results: list[ProgramResult]

@@ -30,7 +30,7 @@ class PipeChannel:
 
     def __post_init__(self) -> None:
         # The guest times each seed's calls. It could lie, so their sum is bounded here.
-        self._time_left = self.timeout * self.episodes
+        self.time_left = self.timeout * self.episodes
         self._readable = select.poll()
         self._readable.register(self.from_guest, select.POLLIN)
 
@@ -42,8 +42,8 @@ class PipeChannel:
         data = os.read(self.from_guest, 1 << 16)
         if len(data) < 5 or LENGTH.unpack_from(data)[0] != len(data) - 4:
             data = self._read_rest(data, began)
-        self._time_left -= monotonic() - began
-        if self._time_left < 0:
+        self.time_left -= monotonic() - began
+        if self.time_left < 0:
             raise errors.seed_timeout(self.timeout, self.episode())
         if data[4:5] != OK:
             raise self._reported_failure(data[5:])
@@ -87,7 +87,7 @@ class PipeChannel:
         call, call_began = self.progress[:1].tobytes(), monotonic()
         while True:
             now = monotonic()
-            if now - began > self._time_left:
+            if now - began > self.time_left:
                 raise errors.seed_timeout(self.timeout, self.episode())
             if (latest := self.progress[:1].tobytes()) != call:
                 call, call_began = latest, now

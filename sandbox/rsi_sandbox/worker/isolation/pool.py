@@ -8,8 +8,9 @@ from collections.abc import Iterator, Sequence
 
 from rsi_sandbox.worker.common.channel import MAX_OUTPUT_BYTES, Channel
 from rsi_sandbox.worker.common.errors import ProgramFailure
+from rsi_sandbox.worker.common.observations import Watched
 from rsi_sandbox.worker.common.settings import WorkerSettings
-from rsi_sandbox.worker.isolation import linux
+from rsi_sandbox.worker.isolation import linux, processes
 from rsi_sandbox.worker.isolation.forkserver import ForkServer, GuestMain
 from rsi_sandbox.worker.isolation.pipes import GuestDied, PipeChannel
 
@@ -39,13 +40,14 @@ class GuestPool:
             self._heavy = ForkServer(settings, scratch / "heavy", main)
         self._shares_core = linux.IS_LINUX and not settings.is_external
         self._progress, self._memory_mb = progress, settings.memory_mb
-        self._output = b""
+        self._watched: list[Watched] = []
         self.timeout = self.call_timeout = 60.0
 
-    def take_output(self) -> str:
-        """Return what guests have printed since the last call."""
-        output, self._output = self._output, b""
-        return output.decode(errors="replace")
+    def take_watched(self) -> list[Watched]:
+        """Returns what was seen of each guest since the last call."""
+        watched = self._watched
+        self._watched = []
+        return watched
 
     @contextlib.contextmanager
     def connect(self, programs: Sequence[str], episodes: int) -> Iterator[Channel]:
@@ -58,18 +60,22 @@ class GuestPool:
         self._progress[1] = 0
         timeouts = self.timeout, self.call_timeout
         channel = PipeChannel(to_guest, from_guest, self._progress, episodes, *timeouts)
+        peak_memory_mb = None
         try:
             try:
                 with _on_one_core(pid) if self._shares_core else contextlib.nullcontext():
                     yield channel
+                peak_memory_mb = processes.peak_memory_mb(pid)
             finally:
                 server.replace_guest()
         except GuestDied:
             message = self._describe_exit(server.read_exit_status())
             raise ProgramFailure("crash", message, episode=channel.episode()) from None
         finally:
+            printed = b""
             with contextlib.suppress(BlockingIOError):
-                self._output += os.read(output, MAX_OUTPUT_BYTES - len(self._output))
+                printed = os.read(output, MAX_OUTPUT_BYTES)
+            self._watched.append(Watched(printed, peak_memory_mb))
             for fd in (to_guest, from_guest, output):
                 os.close(fd)
 

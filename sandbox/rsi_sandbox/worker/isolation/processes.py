@@ -69,3 +69,19 @@ def end_all(group: int) -> None:
             with contextlib.suppress(OSError):
                 os.kill(process.pid, signal.SIGKILL)
         time.sleep(0.002)
+
+
+def peak_memory_mb(pid: int) -> float | None:
+    """Returns the most memory that a live process has held, or None where Linux does not tell."""
+    try:
+        descriptor = os.open(f"/proc/{pid}/status", os.O_RDONLY)
+    except OSError:
+        return None
+    try:
+        status = os.read(descriptor, 4096)
+    except OSError:
+        return None
+    finally:
+        os.close(descriptor)
+    kilobytes = status.partition(b"VmHWM:")[2].partition(b"kB")[0]
+    return round(int(kilobytes) / 1024, 1) if kilobytes else None

@@ -13,18 +13,21 @@ _ONE, _ROW, _TRANSFER, _SWAP, _DRIFT = range(5)
 follows the difference of two earlier averages of the state. Averaging leaves only the slow
 motions, in which many numbers that hold each other must move together."""
 _LOCAL_MOVES = (_ONE, _ROW, _TRANSFER)
-_ACCEPTED_SHARE, _ADAPTATION = 0.3, 0.02
-_WARM_SHARE, _WARM_COOLING, _FINAL_COOLING = 0.72, 0.15, 2e-3
-_AVERAGES_KEPT, _STEPS_PER_AVERAGE = 30, 25  # The second is for each number.
+_ACCEPTED_SHARE = 0.3  # Step sizes adapt until this share of the moves is accepted.
+_ADAPTATION = 0.02
+_WARM_SHARE = 0.72  # This share of a run cools slowly.
+_WARM_COOLING = 0.15  # The temperature is multiplied by this over the slow part,
+_FINAL_COOLING = 2e-3  # and by this over the rest.
+_AVERAGES_KEPT = 30
+_STEPS_PER_AVERAGE = 25  # For each number.
 _MAX_AVERAGED_NUMBERS = 4000  # They are stored after every burst.
-_PROBES = 200
+_PROBES = 200  # A greedy run ends with this many large moves, to measure `typical_loss`.
 
 
 class Annealing(Optimiser):
     """Cools slowly for most of its `length`, then quickly. With no `temperature` it is greedy."""
 
-    saved: tuple[str, ...] = ("_point", "_fitness", "_steps", "_sizes", "_count", "_losses")
-    saved += ("_averages", "_sum")
+    saved = ("_point", "_fitness", "_steps", "_sizes", "_count", "_losses", "_averages", "_sum")
 
     def __init__(
         self,
@@ -38,21 +41,23 @@ class Annealing(Optimiser):
     ) -> None:
         super().__init__(layout)
         self._random = random.Random(int(rng.integers(2**62)))
-        self._length, self._temperature = length * len(layout.start), temperature
+        self._length = length * len(layout.start)
+        self._temperature = temperature
         self._warm_share = 0.0 if polishes else _WARM_SHARE
-        self._point, self._fitness, self._count = layout.start.copy(), fitness, 0
+        self._point = layout.start.copy()
+        self._fitness = fitness
         self._record = fitness
-        self._sizes, self._losses = spreads(layout), np.zeros(0)
-        tables = layout.tables()
-        self._cells = [
-            (t, row, n)
-            for t in map(np.ndarray.tolist, tables)
-            for row in t
-            for n in range(len(row))
-        ]
+        self._count = 0
+        self._sizes = spreads(layout)
+        self._losses = np.zeros(0)
+        self._cells = []  # Each is a table, one of its rows, and a position in that row.
+        for array in layout.tables():
+            table = array.tolist()
+            self._cells += [(table, row, number) for row in table for number in range(len(row))]
         # The numbers of a column share their step sizes, which are relative to their spread.
         self._steps = np.full((_DRIFT + 1, len(layout.start)), 1e-3 if polishes else 0.3)
-        self._averages, self._sum = np.zeros((0, len(self._point))), np.zeros_like(self._point)
+        self._averages = np.zeros((0, len(self._point)))
+        self._sum = np.zeros_like(self._point)
 
     @property
     def typical_loss(self) -> float:
@@ -69,8 +74,10 @@ class Annealing(Optimiser):
         point, move, column = self._moved(self._choose_move())
         fitness = objective(point)
         luck = self._temperature_at(progress) * math.log(1.0 - self._random.random())
-        if is_accepted := fitness > -math.inf and fitness - self._fitness >= luck:
-            self._point, self._fitness = point, fitness
+        is_accepted = fitness > -math.inf and fitness - self._fitness >= luck
+        if is_accepted:
+            self._point = point
+            self._fitness = fitness
             # The first warm steps are still near the start, and would hide where this run ends.
             if progress >= self._warm_share or fitness > self._record or not self._temperature:
                 self.note(point, fitness)
@@ -80,7 +87,8 @@ class Annealing(Optimiser):
 
     def _add_to_average(self) -> None:
         self._sum += self._point
-        if self._count % (steps := _STEPS_PER_AVERAGE * len(self._point)) == 0:
+        steps = _STEPS_PER_AVERAGE * len(self._point)
+        if self._count % steps == 0:
             kept = min(max(_MAX_AVERAGED_NUMBERS // len(self._point), 3), _AVERAGES_KEPT)
             self._averages = np.vstack([self._averages, self._sum / steps])[-kept:]
             self._sum = np.zeros_like(self._point)
@@ -93,16 +101,21 @@ class Annealing(Optimiser):
 
     def _choose_move(self) -> int:
         draw = self._random.random()
-        if self.layout.is_whole:  # Swaps keep an order of things an order.
-            return _SWAP if draw < 0.5 else self._random.choice(_LOCAL_MOVES)
-        can_drift = len(self._averages) > 2
-        return _DRIFT if draw < 0.25 and can_drift else self._random.choice(_LOCAL_MOVES)
+        if self.layout.is_whole:
+            if draw < 0.5:
+                return _SWAP  # After a swap, a permutation is still a permutation.
+        elif draw < 0.25 and len(self._averages) > 2:
+            return _DRIFT
+        return self._random.choice(_LOCAL_MOVES)
 
     def _moved(self, move: int, step: float | None = None) -> tuple[np.ndarray, int, int]:
         """Returns the point after a move, with the row and the column of that move's step size."""
-        point, gauss = self._point.copy(), self._random.gauss
+        point = self._point.copy()
+        gauss = self._random.gauss
         table, row, number = self._random.choice(self._cells)
-        other, place, column = self._random.choice(table), row[number], table[0][number]
+        other = self._random.choice(table)
+        place = row[number]
+        column = table[0][number]
         if move == _DRIFT:
             first, second = self._averages[self._random.sample(range(len(self._averages)), 2)]
             return point + self._steps[move, 0] * gauss(0, 1) * (first - second), move, 0
@@ -113,7 +126,8 @@ class Annealing(Optimiser):
                 point[each] += self._rounded(gauss(0, size))
             return point, move, column
         if move == _SWAP and other is not row:
-            point[row], point[other] = self._point[other], self._point[row]
+            point[row] = self._point[other]
+            point[other] = self._point[row]
             return point, move, column
         change = self._rounded(gauss(0, (step or self._steps[move, column]) * self._sizes[place]))
         point[place] += change
@@ -122,10 +136,13 @@ class Annealing(Optimiser):
         return point, move, column
 
     def _rounded(self, change: float) -> float:
-        return math.copysign(math.ceil(abs(change)), change) if self.layout.is_whole else change
+        if self.layout.is_whole:
+            return math.copysign(math.ceil(abs(change)), change)
+        return change
 
     def _probe(self, objective: Objective) -> None:
-        loss = self._fitness - objective(self._moved(_ONE, step=2.0)[0])
+        point, _, _ = self._moved(_ONE, step=2.0)
+        loss = self._fitness - objective(point)
         if 0 < loss < math.inf:
             self._losses = np.append(self._losses, loss)
         self.is_done = self._count >= self._length + _PROBES

@@ -15,13 +15,14 @@ Objective = Callable[[np.ndarray], float]
 
 
 class Optimiser(ABC):
-    """Is one run of a method. The attributes named in `saved` let it go on later."""
+    """Is one run of a method, which can be saved and continued in a later burst."""
 
-    saved: tuple[str, ...]
+    saved: tuple[str, ...]  # The attributes to save. Stored runs depend on their names.
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.best, self.best_fitness = layout.start.copy(), -math.inf
+        self.best = layout.start.copy()
+        self.best_fitness = -math.inf
         self.is_done = False
 
     @abstractmethod
@@ -29,20 +30,29 @@ class Optimiser(ABC):
         """Makes one evaluation."""
 
     def dump(self) -> bytes:
-        names = (*self.saved, "best", "best_fitness")
-        np.savez_compressed(file := io.BytesIO(), **{name: getattr(self, name) for name in names})
+        """Returns the state from which `load` goes on."""
+        file = io.BytesIO()
+        np.savez_compressed(file, **self._state())
         return file.getvalue()
 
     def load(self, data: bytes) -> None:
         """Goes on from a saved state, unless the function now returns another count of numbers."""
         arrays: Any = np.load(io.BytesIO(data))
         if arrays["best"].shape == self.best.shape:
-            for name, array in arrays.items():
-                setattr(self, name, array if array.ndim else array.item())
+            self._restore({name: a if a.ndim else a.item() for name, a in arrays.items()})
 
     def note(self, vector: np.ndarray, fitness: float) -> None:
+        """Keeps a vector if it is the best so far."""
         if fitness > self.best_fitness:
-            self.best, self.best_fitness = vector.copy(), fitness
+            self.best = vector.copy()
+            self.best_fitness = fitness
+
+    def _state(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in (*self.saved, "best", "best_fitness")}
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
 
 
 def spreads(layout: Layout) -> np.ndarray:

@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from rsi_sandbox.worker.solving.base import Optimiser
 from rsi_sandbox.worker.solving.cma import CMA
 from rsi_sandbox.worker.solving.layout import Layout, Unsuitable, to_source
 
+T = TypeVar("T")
 _METHODS: dict[str, Callable[..., Optimiser]] = {"annealing": Annealing, "cma": CMA}
 ScoreValue = Callable[[Any], float]
 """Scores the program as if its function returned this value, or raises `ProgramFailure`."""
@@ -31,12 +32,17 @@ class Solvable(Protocol):
     ) -> AbstractContextManager[ScoreValue]:
         """Loads a program whose function returns whatever value it is given."""
 
+    def isolated(self, function: Callable[[], T], seconds: float) -> T:
+        """Calls a function that scores values for about so long, on a copy of the scorer."""
+
 
 class _Counter:
     """Turns vectors into fitnesses, and counts the evaluations."""
 
     def __init__(self, layout: Layout, sign: int) -> None:
-        self._layout, self._sign, self.count = layout, sign, 0
+        self._layout = layout
+        self._sign = sign
+        self.count = 0
         self.score: ScoreValue
 
     def __call__(self, vector: np.ndarray) -> float:
@@ -56,23 +62,26 @@ def run_burst(task: Solvable, job: dict[str, Any], seeds: list[int]) -> dict[str
         layout = Layout(task.result_of(job["program"], job["function"], seeds[0]))
     except Unsuitable as error:
         return {"evaluations": 1, "refusal": str(error)}
-    objective, arguments = _Counter(layout, job["sign"]), (job["template"], job["function"])
-    with task.scoring_values(*arguments, seeds[-1]) as objective.score:
-        elsewhere = objective(layout.start)
-    with task.scoring_values(*arguments, seeds[0]) as objective.score:
-        if (fitness := objective(layout.start)) == -math.inf:
-            return {"evaluations": 3, "refusal": "its result fails when it is given as numbers"}
-        if not fitness == elsewhere == objective(layout.start):
-            refusal = "the same numbers get different scores, so fitting them would prove nothing"
-            return {"evaluations": 4, "refusal": refusal}
-        rng = np.random.default_rng(job["seed"])
-        optimiser = _METHODS[job["method"]](layout, fitness, rng, **job["settings"])
-        if job["state"]:
-            optimiser.load(base64.b64decode(job["state"]))
-        deadline, limit = time.monotonic() + job["seconds"], job["evaluations"] - 1
-        with np.errstate(all="ignore"):
-            while not optimiser.is_done and objective.count < limit and time.monotonic() < deadline:
-                optimiser.step(objective)
+    objective = _Counter(layout, job["sign"])
+    with task.scoring_values(job["template"], job["function"], seeds[-1]) as score:
+        objective.score = score
+        on_other_seed = task.isolated(lambda: objective(layout.start), 0)
+    objective.count = 1
+    with task.scoring_values(job["template"], job["function"], seeds[0]) as score:
+        objective.score = score
+        return task.isolated(lambda: _burst(layout, objective, on_other_seed, job), job["seconds"])
+
+
+def _burst(
+    layout: Layout, objective: _Counter, on_other_seed: float, job: dict[str, Any]
+) -> dict[str, Any]:
+    fitness = objective(layout.start)
+    if fitness == -math.inf:
+        return {"evaluations": 3, "refusal": "its result fails when it is given as numbers"}
+    if fitness != on_other_seed or fitness != objective(layout.start):
+        refusal = "the same numbers get different scores, so fitting them would prove nothing"
+        return {"evaluations": 4, "refusal": refusal}
+    optimiser = _optimise(layout, objective, fitness, job)
     has_result = optimiser.best_fitness > -math.inf
     return {
         "evaluations": objective.count + 1,
@@ -83,3 +92,19 @@ def run_burst(task: Solvable, job: dict[str, Any], seeds: list[int]) -> dict[str
         "typical_loss": getattr(optimiser, "typical_loss", 0.0),
         "state": "" if optimiser.is_done else base64.b64encode(optimiser.dump()).decode(),
     }
+
+
+def _optimise(
+    layout: Layout, objective: _Counter, fitness: float, job: dict[str, Any]
+) -> Optimiser:
+    """Starts or continues the job's optimiser, until it is done or the burst is used up."""
+    rng = np.random.default_rng(job["seed"])
+    optimiser = _METHODS[job["method"]](layout, fitness, rng, **job["settings"])
+    if job["state"]:
+        optimiser.load(base64.b64decode(job["state"]))
+    deadline = time.monotonic() + job["seconds"]
+    limit = job["evaluations"] - 1  # One went to getting the function's own result.
+    with np.errstate(all="ignore"):
+        while not optimiser.is_done and objective.count < limit and time.monotonic() < deadline:
+            optimiser.step(objective)
+    return optimiser

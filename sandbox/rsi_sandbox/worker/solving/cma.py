@@ -1,24 +1,43 @@
-"""Implements active CMA-ES, after Hansen's tutorial (arXiv 1604.00772).
-
-A worker may import nothing but NumPy, so it cannot use the library that `tune` uses.
-"""
+"""Runs CMA-ES for `solve`, one evaluation at a time, and decides when a run is over."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from rsi_sandbox.worker.solving.base import Objective, Optimiser, spreads
+from rsi_sandbox.worker.solving.distribution import Distribution
 from rsi_sandbox.worker.solving.layout import Layout
 
-_MAX_GENERATIONS, _MAX_FAILED_GENERATIONS, _MIN_GENERATIONS = 3000, 25, 60
-_HOPELESS = 30  # A run ends once the record is so many times further off than its samples differ.
+_MIN_GENERATIONS = 60
+_MAX_GENERATIONS = 3000
+_MAX_FAILED_GENERATIONS = 25
+_HOPELESS = 30
+"""A run gives up if its gap to the record is this many times the spread of its samples' scores."""
+
+
+class _CappedDistribution(Distribution):
+    """Lets sigma grow by at most e in a generation, in place of the tutorial's safeguards."""
+
+    def _growth(self, exponent: float) -> float:
+        return math.exp(min(exponent, 1.0))
+
+    def _is_stalled(self, path_ratio: float) -> bool:
+        return False
+
+    def _decompose(self) -> tuple[np.ndarray, np.ndarray]:
+        variances, axes = np.linalg.eigh(self.covariance)
+        return axes, np.abs(variances)
+
+    def _expected_length(self) -> float:
+        size = len(self.mean)
+        return math.sqrt(size) * (1 - 1 / (4 * size))
 
 
 class CMA(Optimiser):
     """Samples around the function's result, at first by `step_size` times a column's spread."""
 
-    saved: tuple[str, ...] = ("_mean", "_sigma", "_covariance", "_paths", "_sizes")
-    saved += ("_seed", "_generation", "_failed", "_fitnesses", "_tried")
+    saved = ("_sizes", "_seed", "_failed", "_fitnesses", "_tried")
 
     def __init__(
         self,
@@ -31,65 +50,71 @@ class CMA(Optimiser):
     ) -> None:
         """`population` is a multiple of the count of numbers."""
         super().__init__(layout)
-        n, self._record = len(layout.start), fitness
-        self._sizes, self._sigma = spreads(layout), step_size
-        self._mean, self._covariance = layout.start / self._sizes, np.eye(n)
-        self._paths, self._generation, self._failed = np.zeros((2, n)), 0, 0
-        self._size = int(min(max(population * n, 12), 400))
-        # With a slow scorer, one generation may take several bursts.
-        self._seed, self._fitnesses, self._tried = int(rng.integers(2**62)), np.zeros(self._size), 0
-        self._is_sampled = False
-
-        weights = math.log((self._size + 1) / 2) - np.log(np.arange(1, self._size + 1))
-        good, bad = weights[weights > 0], weights[weights <= 0]
-        self._mu = mu = float(good.sum() ** 2 / (good**2).sum())
-        self._c1 = c1 = 2 / ((n + 1.3) ** 2 + mu)
-        self._cmu = cmu = min(1 - c1, 2 * (mu - 2 + 1 / mu) / ((n + 2) ** 2 + mu))
-        self._rates = np.array([(mu + 2) / (n + mu + 5), (4 + mu / n) / (n + 4 + 2 * mu / n)])
-        self._damping = 1 + 2 * max(0.0, math.sqrt((mu - 1) / (n + 1)) - 1) + self._rates[0]
-        mu_bad = bad.sum() ** 2 / (bad**2).sum()
-        limit = min(1 + c1 / cmu, 1 + 2 * mu_bad / (mu + 2), (1 - c1 - cmu) / (n * cmu))
-        self._weights = np.concatenate([good / good.sum(), -limit * bad / bad.sum()])
+        size = len(layout.start)
+        samples = int(min(max(population * size, 12), 400))
+        self._record = fitness
+        self._sizes = spreads(layout)
+        mean = layout.start / self._sizes
+        self._distribution = _CappedDistribution(mean, step_size, np.eye(size), samples)
+        self._failed = 0
+        # A generation may take several bursts, each of which draws its points again from the seed.
+        self._seed = int(rng.integers(2**62))
+        self._points: np.ndarray | None = None
+        self._fitnesses = np.zeros(samples)
+        self._tried = 0
 
     def step(self, objective: Objective) -> None:
-        if not self._is_sampled:
-            self._sample()
+        if self._points is None:
+            self._points = self._sample()
         point = self._points[self._tried]
-        self._fitnesses[self._tried] = fitness = objective(point)
+        fitness = objective(point)
         self.note(point, fitness)
-        self._tried = (self._tried + 1) % self._size
-        self._is_sampled = self._tried > 0
-        if not self._tried:
-            self._update(self._fitnesses)
+        self._fitnesses[self._tried] = fitness
+        self._tried += 1
+        if self._tried == len(self._points):
+            self._end_generation()
+            self._points = None
+            self._tried = 0
 
-    def _sample(self) -> None:
-        variances, self._axes = np.linalg.eigh(self._covariance)
-        rng = np.random.default_rng([self._seed, self._generation])
-        self._normals = rng.normal(size=(self._size, len(self._mean)))
-        self._steps = (self._normals * np.sqrt(np.abs(variances))) @ self._axes.T
-        self._points = (self._mean + self._sigma * self._steps) * self._sizes
+    def _sample(self) -> np.ndarray:
+        rng = np.random.default_rng([self._seed, self._distribution.generation])
+        normals = rng.normal(size=(self._distribution.population, len(self._sizes)))
+        return np.asarray(self._distribution.sample(normals) * self._sizes)
 
-    def _update(self, fitnesses: np.ndarray) -> None:
-        self._generation += 1
-        order, n = np.argsort(-fitnesses), len(self._mean)
-        top, middle = float(fitnesses[order[0]]), float(fitnesses[order[self._size // 2]])
+    def _end_generation(self) -> None:
+        distribution = self._distribution
+        best_first = np.argsort(-self._fitnesses)
+        top = float(self._fitnesses[best_first[0]])
+        middle = float(self._fitnesses[best_first[len(best_first) // 2]])
         if middle == -math.inf:  # Most samples failed, so their order says little.
-            self._failed, self._sigma = self._failed + 1, 0.8 * self._sigma
+            distribution.generation += 1
+            distribution.sigma *= 0.8
+            self._failed += 1
             self.is_done = self._failed >= _MAX_FAILED_GENERATIONS
             return
-        normals, steps, good = self._normals[order], self._steps[order], self._weights.clip(0)
-        shifts = np.array([self._axes @ (good @ normals), good @ steps])
-        rates = self._rates[:, None]
-        self._paths = (1 - rates) * self._paths + np.sqrt(rates * (2 - rates) * self._mu) * shifts
-        self._mean = self._mean + self._sigma * shifts[1]
-        weights = np.where(good > 0, good, self._weights * n / (normals**2).sum(1))
-        kept = 1 - self._c1 - self._cmu * self._weights.sum()
-        rank_one, rank_mu = np.outer(self._paths[1], self._paths[1]), (steps.T * weights) @ steps
-        self._covariance = kept * self._covariance + self._c1 * rank_one + self._cmu * rank_mu
-        excess = np.linalg.norm(self._paths[0]) / (math.sqrt(n) * (1 - 1 / (4 * n))) - 1
-        self._sigma *= math.exp(min(self._rates[0] / self._damping * excess, 1.0))
+        distribution.update(best_first)
 
-        has_converged = top - middle <= 1e-11 * abs(top) or not 1e-14 < self._sigma < 1e6
+        spread = top - middle
+        has_converged = spread <= 1e-11 * abs(top) or not 1e-14 < distribution.sigma < 1e6
         gap = self._record - self.best_fitness
-        is_hopeless = self._generation > _MIN_GENERATIONS and gap > _HOPELESS * (top - middle)
-        self.is_done = has_converged or is_hopeless or self._generation >= _MAX_GENERATIONS
+        is_hopeless = distribution.generation > _MIN_GENERATIONS and gap > _HOPELESS * spread
+        self.is_done = has_converged or is_hopeless or distribution.generation >= _MAX_GENERATIONS
+
+    def _state(self) -> dict[str, Any]:
+        distribution = self._distribution
+        return super()._state() | {
+            "_mean": distribution.mean,
+            "_sigma": distribution.sigma,
+            "_covariance": distribution.covariance,
+            "_paths": np.array([distribution.sigma_path, distribution.covariance_path]),
+            "_generation": distribution.generation,
+        }
+
+    def _restore(self, state: dict[str, Any]) -> None:
+        distribution = self._distribution
+        distribution.mean = state.pop("_mean")
+        distribution.sigma = state.pop("_sigma")
+        distribution.covariance = state.pop("_covariance")
+        distribution.sigma_path, distribution.covariance_path = state.pop("_paths")
+        distribution.generation = state.pop("_generation")
+        super()._restore(state)

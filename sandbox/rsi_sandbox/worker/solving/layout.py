@@ -28,17 +28,18 @@ class Layout:
     def __init__(self, value: Any) -> None:
         self._value = value
         self._is_one_part = _as_array(value) is not None
-        if not self._is_one_part and not isinstance(value, tuple | list | dict):
+        if self._is_one_part:
+            self._items = [value]
+        elif isinstance(value, dict):
+            self._items = list(value.values())
+        elif isinstance(value, tuple | list):
+            self._items = list(value)
+        else:
             raise Unsuitable("it returns no numbers")
-        items = (
-            [value]
-            if self._is_one_part
-            else [*(value.values() if isinstance(value, dict) else value)]
-        )
-        arrays = [_as_array(item) for item in items]
+        arrays = [_as_array(item) for item in self._items]
+        numbers: list[float] = []
         self._parts: list[_Part | None] = []
-        self._items, numbers = items, list[float]()
-        for item, array in zip(items, arrays, strict=True):
+        for item, array in zip(self._items, arrays, strict=True):
             if array is None:
                 self._parts.append(None)
             elif summed := self._summed_part(array, numbers):
@@ -47,10 +48,9 @@ class Layout:
                 places = len(numbers) + np.arange(array.size).reshape(array.shape)
                 self._parts.append(_Part(item, places))
                 numbers += array.ravel().tolist()
-        if not 0 < len(numbers) <= MAX_NUMBERS:
-            raise Unsuitable(
-                f"it returns {len(numbers):,} numbers, and 1 to {MAX_NUMBERS:,} would do"
-            )
+        count = len(numbers)
+        if not 0 < count <= MAX_NUMBERS:
+            raise Unsuitable(f"it returns {count:,} numbers, and 1 to {MAX_NUMBERS:,} would do")
         self.start = np.array(numbers, float)
         self.is_whole = all(array.dtype.kind != "f" for array in arrays if array is not None)
 
@@ -76,9 +76,11 @@ class Layout:
 
     def _summed_part(self, array: np.ndarray, numbers: list[float]) -> _Part | None:
         """Finds the list that a number is the total of, since a scorer may check that it is."""
-        for part in self._parts if array.ndim == 0 and array.dtype.kind == "f" else ():
-            is_list = part and part.places.ndim == 1 and len(part.places) > 1
-            if part and is_list and math.isclose(array, sum(numbers[n] for n in part.places)):
+        if array.ndim != 0 or array.dtype.kind != "f":
+            return None
+        for part in filter(None, self._parts):
+            is_list = part.places.ndim == 1 and len(part.places) > 1
+            if is_list and math.isclose(array, sum(numbers[n] for n in part.places)):
                 return part
         return None
 
@@ -128,8 +130,10 @@ def _lines(value: Any) -> Iterator[str]:
     opening, closing = ("np.array([", "])") if is_array else brackets
     yield opening
     for item in items:
-        inner = (
-            f"{item!r}: {to_source(items[item])}" if isinstance(items, dict) else to_source(item)
-        )
-        yield from (f"    {line}" for line in f"{inner},".split("\n"))
+        if isinstance(items, dict):
+            entry = f"{item!r}: {to_source(items[item])},"
+        else:
+            entry = f"{to_source(item)},"
+        for line in entry.split("\n"):
+            yield f"    {line}"
     yield closing

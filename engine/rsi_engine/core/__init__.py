@@ -1,1 +1,0 @@
-"""Defines a run's events, and the state that replaying them builds. It does no I/O."""

@@ -1,0 +1,1 @@
+"""Holds programs as sets of files, and parses, edits and compares their text without running it."""

@@ -1,0 +1,72 @@
+"""Holds a candidate to what must be true of it, before the search may build on it or test it.
+
+The cheap criteria apply to every candidate. An inspection is paid for only by one that would lead.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from rsi_engine.judging.criteria.base import Criterion, Inspection
+from rsi_engine.judging.inspecting import DueInspection, inspect
+from rsi_engine.judging.judge import judge
+from rsi_engine.judging.sides import scored_side, side_of
+from rsi_engine.runs import events
+from rsi_engine.runs.findings import Finding, first_failure
+from rsi_engine.runs.state.candidates import START, TRIM, Candidate
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.writer import EventWriter
+from rsi_engine.scoring.evaluator import Evaluator
+
+
+async def screen(
+    writer: EventWriter[SearchState],
+    evaluator: Evaluator,
+    criteria: Sequence[Criterion],
+    scored: events.Scored,
+) -> events.Scored | events.Rejected:
+    """Returns a first score as it is, or the rejection that takes its place."""
+    state = writer.state
+    candidate = state.candidates[scored.candidate]
+    start = side_of(state, state.candidates[START])
+    side = replace(
+        scored_side(state, candidate, scored), may_be_trimmed=_has_no_repair_left(state, candidate)
+    )
+    while True:
+        findings = judge(start, side, criteria)
+        if isinstance(findings, list):
+            return _rejection(state, scored, findings) or scored
+        if not (isinstance(findings, Inspection) and _would_lead(state, candidate, scored)):
+            return scored
+        await inspect(writer, evaluator, DueInspection(candidate, findings))
+
+
+def _has_no_repair_left(state: SearchState, candidate: Candidate) -> bool:
+    """Says whether only trimming could still drop needless code, as no model will be asked."""
+    if candidate.order.operator == TRIM:
+        return False
+    return not candidate.order.model or candidate.repairs >= state.spec.models.max_repairs
+
+
+def _would_lead(state: SearchState, candidate: Candidate, scored: events.Scored) -> bool:
+    leader = state.leaders.history[-1]
+    return candidate.order.operator == TRIM or state.task.sign * scored.score > leader.fitness
+
+
+def _rejection(
+    state: SearchState, scored: events.Scored, findings: list[Finding]
+) -> events.Rejected | None:
+    failure = first_failure(findings)
+    if failure is None:
+        return None
+    return events.Rejected(
+        candidate=scored.candidate,
+        kind="finding",
+        error=failure.detail,
+        output=scored.output,
+        fingerprint=scored.fingerprint,
+        score=scored.score,
+        findings=tuple(findings),
+        episodes=scored.episodes,
+        steps=scored.steps,
+        seconds=scored.seconds,
+    )

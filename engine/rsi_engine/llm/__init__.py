@@ -1,1 +1,0 @@
-"""Calls language models: builds prompts, sends them, counts the cost and reads the replies."""

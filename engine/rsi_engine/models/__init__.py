@@ -1,0 +1,1 @@
+"""Calls language models and coding agents, within a budget, and saves each reply."""

@@ -1,0 +1,1 @@
+"""Prices calls to models, and keeps their cost under the limit."""

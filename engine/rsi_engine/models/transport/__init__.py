@@ -1,0 +1,1 @@
+"""Speaks to the providers' servers over HTTP."""

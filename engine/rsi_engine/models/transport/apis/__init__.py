@@ -1,0 +1,1 @@
+"""Writes requests and reads replies, in each of the APIs that providers speak."""

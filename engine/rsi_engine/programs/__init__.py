@@ -1,1 +1,0 @@
-"""Parses and edits the source text of candidate programs, without running them."""

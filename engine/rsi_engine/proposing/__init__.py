@@ -1,0 +1,1 @@
+"""Makes new programs: the operators, the prompts that they send, and the reading of replies."""

@@ -1,0 +1,1 @@
+"""Builds the prompts that ask a model for a program, from templates."""

@@ -1,5 +1,0 @@
-"""Runs `rsi-tui train` in a child process. Its one argument is a `StudyJob`, as JSON."""
-
-from rsi_engine.rl import session, train
-
-session.main(train.run)

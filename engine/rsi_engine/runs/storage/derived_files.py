@@ -1,0 +1,67 @@
+"""Writes the files that repeat parts of a run's log for people to open, such as `best.py`."""
+
+import msgspec
+
+from rsi_engine.runs import events
+from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.storage.best_patch import best_patch
+from rsi_engine.runs.storage.report import REPORT, markdown_report
+from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.util.files import write_atomically
+
+
+class DerivedFiles:
+    """Keeps `programs/`, the best program and the lineage search's plan in step with the state."""
+
+    def __init__(self, folder: RunFolder, state: RunState) -> None:
+        self._folder = folder
+        self._state = state
+        self._programs_written = 0
+        self._best_written: Candidate | None = None
+
+    def update(self, new_events: list[events.Event]) -> None:
+        """Writes whichever files these events have put out of date."""
+        state = self._state
+        has_result = any(isinstance(event, events.Tested | events.Stopped) for event in new_events)
+        self._write_programs()
+        if state.task.change is None:
+            self._write_best(has_result=has_result)
+        elif has_result and state.verdict:
+            text = markdown_report(state, state.task.change, state.verdict)
+            write_atomically(self._folder.path / REPORT, text.encode())
+        if isinstance(state, SearchState) and any(map(_is_plan, new_events)):
+            self._write_plan(state)
+
+    def _write_programs(self) -> None:
+        for candidate in self._state.candidates.scored[self._programs_written :]:
+            path = self._folder.programs / f"{candidate.id}{self._state.task.suffix}"
+            code = str(candidate.code).encode()
+            if not path.exists() or path.read_bytes() != code:
+                path.write_bytes(code)
+            self._programs_written += 1
+
+    def _write_best(self, *, has_result: bool) -> None:
+        state = self._state
+        best = state.best
+        if best is None:
+            return
+        is_new = best is not self._best_written
+        is_patch = state.task.repository is not None
+        if is_new and not is_patch:
+            write_atomically(self._folder.best_program(state.task.suffix), str(best.code).encode())
+        if isinstance(state, SearchState) and (has_result or (is_new and is_patch)):
+            write_atomically(self._folder.best_program(".patch"), best_patch(state).encode())
+        self._best_written = best
+
+    def _write_plan(self, state: SearchState) -> None:
+        first, *rest = filter(_is_plan, state.decisions)
+        approaches = {each.group: each.data for each in rest}
+        families = [each | approaches.get(each["name"], {}) for each in first.data["families"]]
+        plan = msgspec.json.format(msgspec.json.encode({"families": families}))
+        write_atomically(self._folder.path / "decomposition.json", plan)
+
+
+def _is_plan(event: events.Event) -> bool:
+    return isinstance(event, events.Decided) and event.kind == "plan"

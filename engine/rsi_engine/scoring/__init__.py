@@ -1,0 +1,1 @@
+"""Starts a run's sandbox, has it score programs, and records videos of them."""

@@ -1,0 +1,1 @@
+"""Implements DQN, PPO and the policy gradients, for many learners at once."""

@@ -1,0 +1,1 @@
+"""Steps many copies of a Gymnasium environment, for many learners at once."""

@@ -1,0 +1,1 @@
+"""Holds what recording and replaying both need."""

@@ -1,0 +1,1 @@
+"""Runs cases on one version of the repository."""

@@ -1,0 +1,1 @@
+"""Makes fresh cases out of recorded ones, and smaller cases out of counterexamples."""

@@ -1,0 +1,1 @@
+"""Compares what a changed repository prints and writes with the start's, in any language."""
