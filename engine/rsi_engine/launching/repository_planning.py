@@ -11,8 +11,7 @@ from rsi_engine.config.spec import Evaluation, Spec
 from rsi_engine.files.parsing import MAX_PROGRAM_BYTES
 from rsi_engine.tasks.base import LoadedTask
 from rsi_engine.tasks.repository.loading import check_editable, load_repository
-from rsi_engine.tasks.repository.task import RepositoryTask, only_tunes
-from rsi_engine.tuning.choosing import describe_choice
+from rsi_engine.tasks.repository.task import RepositoryTask
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import read_verbatim
 
@@ -42,5 +41,4 @@ def check_search(task: RepositoryTask, spec: Spec) -> None:
     check_editable(task.repository, task.snapshot, task.protection)
     if not task.spec.metric and spec.concurrency != 1:
         raise UsageError("Timings run one at a time, so --concurrency needs --metric.")
-    if task.repository.params or only_tunes(spec):
-        describe_choice(task.numbers(""), task.settings(""), task.repository.params)
+    task.tunables.notes(spec)  # It raises if there is nothing to tune.

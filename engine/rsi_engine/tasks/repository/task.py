@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rsi_engine.config.repository import Repository
-from rsi_engine.config.spec import Evaluation, Spec
+from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.files import parsing, patches
 from rsi_engine.files.line_endings import plain
@@ -22,9 +22,7 @@ from rsi_engine.tasks.base import LoadedTask, Probe, Purpose, Task
 from rsi_engine.tasks.repository.context import RepositoryContext
 from rsi_engine.tasks.repository.hidden_paths import hidden_path_hint
 from rsi_engine.tasks.repository.mistakes import hint_for, probes_of
-from rsi_engine.tuning.choosing import chosen, describe_choice
-from rsi_engine.tuning.parameters import Parameter
-from rsi_engine.tuning.settings import find_settings
+from rsi_engine.tasks.repository.tunables import Tunables
 from rsi_engine.util import keys
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.words import some
@@ -32,7 +30,6 @@ from rsi_sandbox.jobs import ChangedFile, ChangedFiles, ChangeJob
 from rsi_sandbox.protocol import SNAPSHOT, Commands, Environment, Scoring
 from rsi_sandbox.worker.commands import units
 
-_MAX_FILES_TUNED = 200
 _ANY_TIME = 1e9
 
 
@@ -77,23 +74,14 @@ class RepositoryTask(Task):
     def file_set(self, code: str) -> PatchedSnapshot:
         return PatchedSnapshot(self.snapshot, self.protection, code, self.repository.root)
 
-    def numbers(self, patch: str) -> list[Parameter]:
-        """Finds the named numbers in the editable files, whether or not they are to be tuned."""
-        read = self.file_set(patch).read
-        paths = self.protection.editable[:_MAX_FILES_TUNED]
-        return [each for path in paths for each in find_settings(path, read(path) or "")]
-
-    def settings(self, patch: str) -> list[Parameter]:
-        """Returns the numbers that `tune` may set: those of `--param`, or else the known ones."""
-        params = self.repository.params
-        return chosen(self.numbers(patch), params, has_metric=bool(self.spec.metric))
+    @functools.cached_property
+    def tunables(self) -> Tunables:
+        """Returns what finds the settings that `tune` may change."""
+        return Tunables(self.spec, self.protection, self.file_set)
 
     def notes(self, state: SearchState) -> list[str]:
         """Says what may change. Raises `UsageError` if the run only tunes, and has nothing to."""
-        notes = [f"May change: {some(self.protection.editable)}."]
-        if self.repository.params or only_tunes(state.spec):
-            notes += describe_choice(self.numbers(""), self.settings(""), self.repository.params)
-        return notes
+        return [f"May change: {some(self.protection.editable)}.", *self.tunables.notes(state.spec)]
 
     def check(self, settings: Evaluation) -> None:
         unused: dict[str, object] = {
@@ -240,8 +228,3 @@ def text_digest(path: str, text: str) -> str:
         if path.endswith(".py"):
             return parsing.fingerprint(text, is_policy=False)
     return parsing.digest(text)
-
-
-def only_tunes(spec: Spec) -> bool:
-    """Says whether a search can do nothing to a repository but set its numbers."""
-    return not spec.models.proposers and set(spec.operators) <= {"tune", "splice"}

@@ -38,7 +38,7 @@ class TuneSettings(Operator):
     async def propose(self, context: OperatorContext) -> Proposal:
         [parent] = context.parents
         origin = self._origin_of(parent)
-        parameters = context.repository.settings(str(origin.code))[:MAX_SETTINGS]
+        parameters = context.repository.tunables.settings(str(origin.code))[:MAX_SETTINGS]
         if not parameters:
             raise NoProposal(
                 "the editable files have no known hyperparameter, and no --param names one"
