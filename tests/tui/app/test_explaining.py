@@ -42,7 +42,8 @@ async def test_a_reply_streams_in_and_the_result_screen_applies_it_and_goes_on(s
             app, "c1 edit of c0 · scripted is writing"
         )
         may_end.set()
-        assert "Improved: 8 → 24" in await shown(app, "+    return [3.0, 3.0")
+        await shown(app, "Improved: 8 → 24")
+        await shown(app, "+    return [3.0, 3.0")
         await shown(app, "The winner against the start")
         await pilot.press("a", "y")
         await shown(app, "Changed program.py")

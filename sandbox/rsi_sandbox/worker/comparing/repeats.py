@@ -4,13 +4,15 @@ from typing import NamedTuple
 
 from rsi_sandbox.worker.comparing.recording import Recorded
 from rsi_sandbox.worker.comparing.replays import Replays
-from rsi_sandbox.worker.comparing.sides import Side
+from rsi_sandbox.worker.comparing.sides import Message, Side
 
 _SHARE_REPEATED = 0.2  # Of the time in the command's calls.
 _MAX_CASES = 300
 _MAX_SECONDS = 0.3
 _REAL_GAIN = 1.2
+_CLEAR_GAIN = 4
 _CACHE_GAIN = 1.5
+_MAX_ROUNDS = 4
 
 
 class _Timing(NamedTuple):
@@ -27,13 +29,23 @@ def repeats_only(replays: Replays) -> str:
     if repeated <= _SHARE_REPEATED * sum(map(_total_seconds, calls)):
         return ""
     chosen = _costliest(calls)
-    start = _timing(replays, replays.start, chosen)
-    candidate = _timing(replays, replays.candidate, chosen)
-    if not start or not candidate:
-        return ""
-    first_gain = start.as_first_calls / candidate.as_first_calls
-    gain = start.as_they_are / candidate.as_they_are
-    if first_gain >= _REAL_GAIN or gain < _CACHE_GAIN * max(first_gain, 1):
+    before: list[Message] = []
+    after: list[Message] = []
+    # A busy machine can slow one side's first calls, so a small gain in those must show each time.
+    for _ in range(_MAX_ROUNDS):
+        before += _timings(replays, replays.start, chosen)
+        after += _timings(replays, replays.candidate, chosen)
+        if not before or not after:
+            return ""
+        start = _best(before, chosen)
+        candidate = _best(after, chosen)
+        first_gain = start.as_first_calls / candidate.as_first_calls
+        gain = start.as_they_are / candidate.as_they_are
+        if first_gain >= _CLEAR_GAIN or gain < _CACHE_GAIN * max(first_gain, 1):
+            return ""
+        if first_gain < _REAL_GAIN:
+            break
+    else:
         return ""
     name = max(chosen, key=lambda each: each.repeat_seconds).name
     function = name.partition(":")[2].removesuffix(".__init__")
@@ -58,13 +70,14 @@ def _costliest(calls: list[Recorded]) -> list[Recorded]:
     return chosen
 
 
-def _timing(replays: Replays, side: Side, calls: list[Recorded]) -> _Timing | None:
+def _timings(replays: Replays, side: Side, calls: list[Recorded]) -> list[Message]:
     limit = 10 + 2 * replays.run_seconds
     trials = [{"case": each.case, "is_fresh": False, "limit": limit} for each in calls]
     timings = replays.run(side, "time", trials, 1.5, changes={}).timings
-    timings = [each for each in timings if "first" in each]
-    if not timings:
-        return None
+    return [each for each in timings if "first" in each]
+
+
+def _best(timings: list[Message], calls: list[Recorded]) -> _Timing:
     as_they_are = as_first_calls = 1e-7
     for number, call in enumerate(calls):
         first = min(each["first"][number] for each in timings)
