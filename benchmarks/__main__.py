@@ -7,6 +7,7 @@ import tempfile
 NAMES = ("evaluation", "startup", "long_run", "calls", "environments", "openevolve", "engine")
 NAMES += ("app", "cluster", "repository", "checking", "caching")
 BY_NAME_ONLY = ("training", "no_model", "peer_tasks", "verdicts", "winner", "behaviour", "power")
+BY_NAME_ONLY += ("slow_tests", "projects", "early_stopping")
 
 if unknown := set(sys.argv[1:]) - {*NAMES, *BY_NAME_ONLY}:
     sys.exit(

@@ -7,6 +7,7 @@ import click
 
 from rsi_engine.launching.applying import apply_best
 from rsi_engine.runs.storage.reader import read_state
+from rsi_engine.runs.storage.report import REPORT
 from rsi_engine.runs.storage.run_index import find_run
 from rsi_tui.cli import signals, terminal
 from rsi_tui.rendering import text
@@ -33,6 +34,8 @@ async def apply(run: str, branch: str | None, candidate: str | None, force: bool
     if branch and applied.commit:
         lines.append(f"Committed {applied.commit[:10]} on {branch}, changing {names}.")
         lines.append(f"To use it: git switch {shlex.quote(branch)}")
+        if verdict and (folder.path / REPORT).exists():
+            lines.append(f"For the pull request: {text.short_path(folder.path / REPORT)}")
     else:
         lines.append(f"Changed {names}, in {applied.root}.")
     terminal.show(*(text.one_line(line, limit=2000) for line in lines))

@@ -38,7 +38,7 @@ _COMMANDS = {
     "train": "run_commands.train",
     "lab": "run_commands.lab",
     "tasks": "setup_commands.tasks",
-    "init": "setup_commands.init",
+    "init": "init_command.init",
     "doctor": "setup_commands.doctor",
 }
 

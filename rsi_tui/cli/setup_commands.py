@@ -1,6 +1,5 @@
-"""Defines the commands that help a user to get started: `tasks`, `init` and `doctor`."""
+"""Defines the commands that help a user to get started: `tasks` and `doctor`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -8,8 +7,7 @@ from rich.text import Text
 
 from rsi_engine.config.options import convert_known, given_only, options_of
 from rsi_engine.config.spec import Models
-from rsi_engine.tasks import builtin, function
-from rsi_engine.util.files import user_path
+from rsi_engine.tasks import builtin
 from rsi_engine.util.machine import missing_extra
 from rsi_tui.cli import signals, terminal
 from rsi_tui.options import flags
@@ -33,16 +31,6 @@ def tasks(as_json: bool) -> None:
         rows.add_row(name, f"{summary} First: {fix}" if fix else summary)
     terminal.show(rows)
     terminal.show("\nAny other Gymnasium id works too, and so does a folder: see `rsi-tui init`.")
-
-
-@click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-def init(folder: Path) -> None:
-    """Make a small working task, to edit into your own."""
-    function.create_example(folder := user_path(folder))
-    made = f"Made task.toml, program.py and evaluate.py in {folder}. Try:"
-    score, run = text.command("eval", folder), text.command("run", folder)
-    terminal.show(text.safe(f"{made}\n  {score}\n  {run} --minutes 0.5"))
 
 
 @flags.section("Models", [o for o in options_of(Models) if o.key in ("model", "base_url", "api")])

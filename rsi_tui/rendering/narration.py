@@ -101,6 +101,8 @@ def _about_score(event: events.Scored, state: RunState, colours: Palette) -> _Li
         side = "base" if candidate.id == START else "change"
         return _Line("✓", colours.muted, f"{score}  the {side}, on its first run")
     message = f"{score}  {_origin(candidate.order)}: {candidate.title}"
+    if candidate.stopped_at:
+        return _Line("–", colours.muted, f"{message} (stopped early, far behind)")
     if candidate.was_best and candidate.id != START:
         return _Line("★", colours.good, f"new best {message}")
     return _Line("✓", colours.muted, message.removesuffix(": "))

@@ -63,7 +63,10 @@ class ChangeJob(_Job, frozen=True, kw_only=True):
     only: Literal["check", "command"] | None = None  # If set, the other of the two is left out.
     brings_tests: bool = False  # If so, the check may pass fewer tests than the start's did.
     unit: str | None = None  # The unit that the metric must be converted to.
-    profile_below: float | None = None  # A run of fewer seconds than this is also profiled.
+    defers_check: bool = False  # If so, a slow check is left out, and the outcome says so.
+    bars: tuple[float | None, ...] = ()
+    """The command is stopped once its metric, as it goes, is behind two of these in a row."""
+    sign: int = 1  # It is -1 if a lower metric is better.
 
 
 class CallsJob(_Job, frozen=True, kw_only=True):
@@ -107,7 +110,44 @@ class TraceJob(_Job, frozen=True, kw_only=True):
     editable: tuple[str, ...]
 
 
-Job = ProgramJob | SolveJob | ChangeJob | CallsJob | OutputsJob | TraceJob
+class ProfileJob(_Job, frozen=True, kw_only=True):
+    """Asks where a repository's command spends its time on one seed. Its outcome has `stacks`."""
+
+    files: ChangedFiles = {}
+    language: Literal["python", "compiled"]
+    command: str | None = None  # If set, it is run in place of the sandbox's.
+    seconds: float  # How long the command usually takes.
+    is_wall_time: bool = True  # If the score is not, Python's start-up and imports are left out.
+
+
+class TrialJob(_Job, frozen=True, kw_only=True):
+    """Asks for another check or command than the sandbox's to be run, for up to `seconds`."""
+
+    stage: Literal["check", "command"]
+    command: str
+    seconds: float
+
+
+class StyleTool(Struct, frozen=True, kw_only=True):
+    """Describes a formatter or a linter, and the files that it is to look at."""
+
+    name: str
+    probe: str  # This command succeeds if the tool is installed.
+    command: str
+    """A formatter's reads the file `$1` on its input, and prints it. A linter's is given `$@`."""
+    formats: bool = False
+    paths: tuple[str, ...] = ()
+
+
+class StyleJob(_Job, frozen=True, kw_only=True):
+    """Asks what formatters and linters find in a change. Its outcome has `style`."""
+
+    files: ChangedFiles
+    tools: tuple[StyleTool, ...]
+
+
+_RepositoryJob = ChangeJob | CallsJob | OutputsJob | TraceJob | ProfileJob | TrialJob | StyleJob
+Job = ProgramJob | SolveJob | _RepositoryJob
 
 
 def outcome_count(job: Job) -> int:

@@ -7,6 +7,7 @@ from statistics import fmean
 from msgspec import Struct
 
 from rsi_sandbox.call_protocol import CallsReport
+from rsi_sandbox.profile_protocol import Stack
 from rsi_sandbox.trace_protocol import CommandTrace
 
 
@@ -41,6 +42,8 @@ class Observation(Struct, frozen=True, omit_defaults=True, gc=False):
     peak_memory_mb: float | None = None
     outputs: dict[str, Output] = {}  # What it printed, and each file that it wrote, as `./PATH`.
     own_seeds: tuple[int, ...] = ()  # The seeds that a repository's command set for itself.
+    curve: tuple[float, ...] = ()  # Some of the metric's values, if it was printed again and again.
+    stopped_at: int = 0  # The printing of the metric at which the command was stopped, if it was.
     failure: Failure | None = None
 
 
@@ -51,6 +54,15 @@ class OutputsReport(Struct, frozen=True, kw_only=True):
     compared: tuple[str, ...] = ()  # The streams and files in which anything could be compared.
     masked: int = 0  # How many values were left out, as measurements or as varying in the start.
     not_checked: str = ""  # Why nothing could be compared, if that was not for the masks.
+
+
+class StyleReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """Answers a `StyleJob`."""
+
+    used: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # The tools that are not installed.
+    complaints: tuple[str, ...] = ()  # The linters' lines, of kinds that the change adds to.
+    formatted: dict[str, str] = {}  # The text that a formatter gives each file that it changes.
 
 
 class Outcome(Struct, frozen=True, kw_only=True):
@@ -64,9 +76,17 @@ class Outcome(Struct, frozen=True, kw_only=True):
     calls: CallsReport | None = None  # It answers a `CallsJob`.
     outputs: OutputsReport | None = None  # It answers an `OutputsJob`.
     trace: CommandTrace | None = None  # It answers a `TraceJob`.
+    stacks: tuple[Stack, ...] = ()  # They answer a `ProfileJob`.
+    style: StyleReport | None = None  # It answers a `StyleJob`.
+    check_seconds_saved: float = 0.0  # What a slow check takes, if the job has left it out.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Says whether a slow check was left out."""
+        return self.check_seconds_saved > 0
 
     @property
     def failure(self) -> Failure | None:

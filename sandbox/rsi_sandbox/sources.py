@@ -15,15 +15,24 @@ def shim_files() -> dict[str, bytes]:
 
 def call_sources() -> dict[str, str]:
     """Returns the files of `rsi_sandbox.calls`, which a worker copies into its workspace."""
-    folder = Path(__file__).with_name("calls")
+    return _files_of("calls")
+
+
+def script_sources() -> dict[str, str]:
+    """Returns the files of `rsi_sandbox.scripts`, which a worker copies there too."""
+    return _files_of("scripts")
+
+
+def _files_of(package: str) -> dict[str, str]:
+    folder = Path(__file__).with_name(package)
     paths = folder.rglob("*.py")
     return {path.relative_to(folder).as_posix(): path.read_text("utf-8") for path in paths}
 
 
 def sources_digest() -> str:
     """Hashes the worker's source, so that two machines can check that they would score alike."""
-    sources = msgspec.json.encode([worker_sources(), shim_files(), call_sources()], order="sorted")
-    return hashlib.sha256(sources).hexdigest()
+    sources = [worker_sources(), shim_files(), call_sources(), script_sources()]
+    return hashlib.sha256(msgspec.json.encode(sources, order="sorted")).hexdigest()
 
 
 def worker_sources() -> dict[str, str]:

@@ -25,6 +25,7 @@ class Change(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     title: str  # It names the two sides.
     flags: tuple[str, ...] = ()  # The words that give `rsi-tui verify` the same change again.
+    commits: tuple[str, ...] = ()  # The subjects of its commits, the oldest first.
     measured: tuple[str, ...] = ()
     """The files that the measured version takes from the change."""
     held_back: dict[str, str] = {}

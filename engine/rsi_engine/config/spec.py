@@ -227,6 +227,9 @@ class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
             "N",
         ),
     ] = None
+    full_trials: Annotated[
+        bool, About("Let each of tune's trials run to its end, however far behind it is.")
+    ] = False
     record: Annotated[bool, About("Film the leader after each generation.")] = False
     search_settings: dict[str, Any] = {}
     budget: Budget = Budget()

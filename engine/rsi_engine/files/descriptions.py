@@ -12,7 +12,15 @@ _TOKEN = re.compile(r"\s*(?:[\w.]+|\S)")
 
 def describe_diff(diff: str, *, names_files: bool) -> str:
     """Quotes a change to one line, and counts a larger one."""
-    hunks = hunks_of(diff)
+    return _describe(hunks_of(diff), names_files=names_files)
+
+
+def describe_hunk(hunk: Hunk) -> str:
+    """Does what `describe_diff` does, for one run of changed lines."""
+    return _describe([hunk], names_files=True)
+
+
+def _describe(hunks: list[Hunk], *, names_files: bool) -> str:
     if not hunks:
         return "changes nothing"
     first = hunks[0]

@@ -6,6 +6,7 @@ import msgspec
 
 from rsi_engine.judging import rescoring, testing, variation
 from rsi_engine.judging.criteria.base import HeldOutScores, Inspection, MorePairs
+from rsi_engine.judging.criteria.check import Check
 from rsi_engine.judging.criteria.objective import Objective
 from rsi_engine.judging.criteria.registry import criteria_for, screening_criteria
 from rsi_engine.judging.inspecting import DueInspection
@@ -22,6 +23,20 @@ from rsi_engine.util.stats import ONE_SIDED
 from rsi_sandbox.outcomes import mean_of
 
 Step = events.Event | DueInspection | Measurement
+
+
+def step_if_unchecked(
+    state: SearchState, task: Task, candidate: Candidate
+) -> DueInspection | events.Refused | None:
+    """Runs the slow check on a candidate that did not lead when it was scored."""
+    if candidate.flaw or not (candidate.result and candidate.result.is_unchecked):
+        return None
+    start = side_of(state, state.candidates[START])
+    findings = judge(start, side_of(state, candidate), [Check(state, task)])
+    if isinstance(findings, Inspection):
+        return DueInspection(candidate, findings)
+    assert isinstance(findings, list)
+    return _refusal(state, task, candidate, findings) if first_failure(findings) else None
 
 
 def step_before_trimming(

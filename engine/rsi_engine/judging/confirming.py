@@ -23,14 +23,21 @@ def next_step(state: SearchState, task: Task, reason: str, now: float) -> Step |
         return None
     if confirmation is None:
         return _plan(state, reason, now)
-    probe = noise.next_probe(state, state.leaders.history[-1])
-    if probe:
-        return probe
+    leader = state.leaders.history[-1]
+    first_step = concluding.step_if_unchecked(state, task, leader) or noise.next_probe(
+        state, leader
+    )
+    if first_step:
+        return first_step
     winner = state.leaders.winner
     if winner is None or winner.flaw:
         return picking.next_step(state, confirmation)
     if testing.latest_test(state, winner) is None:
-        step = concluding.step_before_trimming(state, task, winner) or trimming.next_step(state)
+        step = (
+            concluding.step_if_unchecked(state, task, winner)
+            or concluding.step_before_trimming(state, task, winner)
+            or trimming.next_step(state)
+        )
         if step:
             return step
     return concluding.next_step(state, task, winner)

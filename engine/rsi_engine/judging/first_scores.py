@@ -3,7 +3,7 @@
 import msgspec
 
 from rsi_engine.files.parsing import InvalidProgram
-from rsi_engine.judging import protecting, results
+from rsi_engine.judging import leading, protecting, results
 from rsi_engine.judging.criteria.guards import check_guards
 from rsi_engine.judging.remeasuring import Measurement, measure
 from rsi_engine.judging.sides import scored_side
@@ -42,7 +42,7 @@ async def score_start(
         await _try_broken_programs(writer, evaluator)
         await _try_holdout(writer, evaluator, start)
         await _decide_on_results(writer, evaluator, scored)
-        writer.log(scored)
+        writer.log(await leading.with_profile(evaluator, scored))
         for warning in task.first_score_warnings(scored.metrics, scored.feedback):
             writer.warn(warning)
     elif start.result and isinstance(task, RepositoryTask) and state.required is None:
@@ -97,6 +97,7 @@ def event_for(evaluator: Evaluator, outcome: Outcome, id: str, fingerprint: str)
             feedback=outcome.feedback,
             output=outcome.output,
             observations=evaluator.observations_to_log(outcome),
+            is_unchecked=outcome.is_unchecked,
         )
     return msgspec.structs.replace(
         event, episodes=outcome.episodes, steps=outcome.steps, seconds=round(outcome.seconds, 5)

@@ -12,6 +12,7 @@ from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring.evaluator import Evaluator
 from rsi_engine.util import keys
 from rsi_sandbox.call_protocol import CallsReport
+from rsi_sandbox.outcomes import StyleReport
 from rsi_sandbox.worker.comparing.counterexamples import readable
 
 
@@ -42,7 +43,12 @@ async def result_of(evaluator: Evaluator, due: DueInspection) -> events.Inspecte
         calls=outcome.calls and _without_keys(outcome.calls),
         outputs=outcome.outputs,
         trace=outcome.trace,
+        style=outcome.style and _without_texts(outcome.style),
     )
+
+
+def _without_texts(report: StyleReport) -> StyleReport:
+    return replace(report, formatted=dict.fromkeys(report.formatted, ""))
 
 
 def _without_keys(report: CallsReport) -> CallsReport:

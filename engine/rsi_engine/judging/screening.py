@@ -9,6 +9,7 @@ from dataclasses import replace
 from rsi_engine.judging.criteria.base import Criterion, Inspection
 from rsi_engine.judging.inspecting import DueInspection, inspect
 from rsi_engine.judging.judge import judge
+from rsi_engine.judging.leading import would_lead
 from rsi_engine.judging.sides import scored_side, side_of
 from rsi_engine.runs import events
 from rsi_engine.runs.findings import Finding, first_failure
@@ -35,7 +36,7 @@ async def screen(
         findings = judge(start, side, criteria)
         if isinstance(findings, list):
             return _rejection(state, scored, findings) or scored
-        if not (isinstance(findings, Inspection) and _would_lead(state, candidate, scored)):
+        if not (isinstance(findings, Inspection) and would_lead(state, candidate.id, scored.score)):
             return scored
         await inspect(writer, evaluator, DueInspection(candidate, findings))
 
@@ -45,11 +46,6 @@ def _has_no_repair_left(state: SearchState, candidate: Candidate) -> bool:
     if candidate.order.operator == TRIM:
         return False
     return not candidate.order.model or candidate.repairs >= state.spec.models.max_repairs
-
-
-def _would_lead(state: SearchState, candidate: Candidate, scored: events.Scored) -> bool:
-    leader = state.leaders.history[-1]
-    return candidate.order.operator == TRIM or state.task.sign * scored.score > leader.fitness
 
 
 def _rejection(

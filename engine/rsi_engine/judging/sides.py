@@ -30,6 +30,7 @@ class Side:
     )
     chance: float = ONE_SIDED  # The chance of a false gain that the test's interval may take.
     failure: str | None = None  # How it failed to be scored, if it did.
+    is_unchecked: bool = False  # Whether its scoring left out a slow check.
     inspections: Mapping[str, events.Inspected] = field(default_factory=dict)
 
     @property
@@ -57,6 +58,7 @@ def scored_side(state: SearchState, candidate: Candidate, scored: events.Scored)
         code=str(candidate.code),
         fingerprint=scored.fingerprint,
         searched=_searched(state, scored),
+        is_unchecked=scored.is_unchecked,
         inspections=candidate.inspections,
     )
 

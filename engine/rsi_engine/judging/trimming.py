@@ -16,6 +16,7 @@ from rsi_engine.judging.criteria.base import Inspection
 from rsi_engine.judging.criteria.calls import KnownCalls
 from rsi_engine.judging.criteria.check import Check
 from rsi_engine.judging.criteria.kept_gain import MAX_PAIRS, KeptGain
+from rsi_engine.judging.criteria.style import Style
 from rsi_engine.judging.inspecting import DueInspection, result_of
 from rsi_engine.judging.judge import judge
 from rsi_engine.judging.rounds import fails_on_start_too
@@ -110,9 +111,10 @@ class _Comparison:
         self._whole = side_of(state, winner)
         self._smaller = Side(code=smaller)
         self._criteria = [
-            Check(state, evaluator.task),
             KeptGain(state, evaluator.task, _gain(state, winner), winner.estimate),
+            *Style.for_run(state, evaluator.task),
             KnownCalls(state, evaluator.task),
+            Check(state, evaluator.task),  # It may be slow, so it comes last.
         ]
         rng = state.rng("trim", len(state.evidence.rounds), len(state.confirmation.ablations))
         self._seeds = state.draw_seeds(rng, MAX_PAIRS + _SPARE_SEEDS)
@@ -123,10 +125,14 @@ class _Comparison:
         while not self._whole.failure:
             findings = judge(self._whole, self._smaller, self._criteria)
             if isinstance(findings, list):
-                return first_failure(findings) is not None
+                failure = first_failure(findings)
+                if failure and failure.criterion in (Check.name, Style.name):
+                    self.error = failure.detail
+                return failure is not None
             if isinstance(findings, Inspection):
                 result = await result_of(self._evaluator, DueInspection(self._winner, findings))
-                self._smaller = replace(self._smaller, inspections={findings.topic: result})
+                inspections = {**self._smaller.inspections, findings.topic: result}
+                self._smaller = replace(self._smaller, inspections=inspections)
             else:
                 await self._score_more()
         return True
@@ -156,7 +162,8 @@ class _Comparison:
         outcome = await self._evaluator.score(side.code, seeds)
         self.episodes += outcome.episodes
         self.error = outcome.failure.message if outcome.failure else None
-        return replace(side, tested=side.tested + outcome.observations, failure=self.error)
+        tested = side.tested + outcome.observations
+        return replace(side, tested=tested, failure=self.error, is_unchecked=outcome.is_unchecked)
 
 
 def _gain(state: SearchState, winner: Candidate) -> float:

@@ -17,7 +17,9 @@ from rsi_engine.files.parsing import InvalidProgram
 from rsi_engine.files.patches import Files
 from rsi_engine.files.repository import versions
 from rsi_engine.files.repository.private_files import remember_secrets
-from rsi_engine.files.repository.snapshot import Snapshot, capture
+from rsi_engine.files.repository.protection import is_benchmark
+from rsi_engine.files.repository.snapshot import Snapshot, Tree, capture
+from rsi_engine.launching import project_file
 from rsi_engine.launching.checking import check_result, moved_files
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START, Candidate
@@ -90,11 +92,21 @@ def _check_if_moved(
         return False
     now = capture(change.root)
     tree = versions.tree_at(change.root, commit) if commit else Snapshot(now.archive).tree()
+    if commit:  # The measurement's own files need not be committed.
+        tree = _measuring_files(change.snapshot) | tree
     if not moved_files(change.snapshot, tree):
         return False
     notify("Your files have changed since the run began, so its commands are run on the result.")
     check_result(state, tree, files, now)
     return True
+
+
+def _measuring_files(snapshot: Snapshot) -> Tree:
+    return {path: file for path, file in snapshot.tree().items() if _is_for_measuring(path)}
+
+
+def _is_for_measuring(path: str) -> bool:
+    return path == project_file.NAME or is_benchmark(path)
 
 
 def _chosen(state: RunState, id: str | None) -> Candidate:
@@ -301,4 +313,5 @@ def _uncommitted(change: _Change, prefix: str) -> list[str]:
     entries = git(change.root, "--no-optional-locks", "status", *flags, ".").split(b"\0")
     paths = (os.fsdecode(entry[3:]).removeprefix(prefix) for entry in entries)
     copied = change.snapshot.sizes if change.snapshot else {}
-    return sorted({path for path in paths if path in copied and path not in change.after})
+    lacking = {path for path in paths if path in copied and path not in change.after}
+    return sorted(path for path in lacking if not _is_for_measuring(path))

@@ -14,6 +14,7 @@ from rsi_engine.tasks.base import Task
 from rsi_engine.tasks.fingerprint import checked_fingerprint
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.tasks.repository.task import RepositoryTask
+from rsi_engine.util.machine import describe_machine
 
 if TYPE_CHECKING:
     from rsi_sandbox.cluster.dispatch import ClusterSandbox
@@ -43,7 +44,7 @@ async def open_task(writer: EventWriter[SearchState]) -> AsyncIterator[OpenTask]
             return await stack.enter_async_context(opening)
 
         sandbox = await start_sandbox()
-        writer.log(events.Opened(sandbox=sandbox.report, scorer=scorer))
+        writer.log(events.Opened(sandbox=sandbox.report, scorer=scorer, machine=describe_machine()))
         for warning in (*describe_gaps(sandbox.report, state.task), *state.task.cautions):
             writer.warn(warning)
         is_new = state.protected is None and START not in state.candidates

@@ -17,7 +17,7 @@ from rsi_engine.config.spec import AGENT, Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.files import parsing
-from rsi_engine.launching import repository_planning
+from rsi_engine.launching import project_file, repository_planning
 from rsi_engine.launching.config_files import with_config
 from rsi_engine.launching.options import ALL_KEYS, PATH_KEYS, Methods
 from rsi_engine.models.agents import agent
@@ -73,6 +73,10 @@ def make_plan(
     `code` replaces the starting program. `with_models=False` ignores the models of a config file.
     """
     given, external_config = with_config(given_only(options))
+    is_reading_folder = typed and base.task is None
+    in_project = project_file.read_options(typed) if is_reading_folder else {}
+    used_from_project = [key for key in in_project if key not in given]
+    given = in_project | given
     paths = {key: user_path(given.pop(key)) for key in PATH_KEYS if key in given}
     chosen = _chosen_fields(given, base)
     env_args = base.fields.get(Evaluation, {}).get("env_args", {}) | _own_env_args(given)
@@ -87,6 +91,9 @@ def make_plan(
     task = msgspec.structs.replace(
         loaded.task, metric=spec.evaluation.metric, requirements=requirements
     )
+    if used_from_project:
+        note = f"From {project_file.NAME}: {', '.join(used_from_project)}."
+        task = msgspec.structs.replace(task, notes=(note, *task.notes))
     if code is not None:
         task = msgspec.structs.replace(task, program=code, has_outside_code=True)
     behaviour = task_of(task, loaded.files.__getitem__)

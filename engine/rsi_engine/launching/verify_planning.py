@@ -1,5 +1,6 @@
 """Turns the options of `rsi-tui verify` into a checked plan. Nothing is started."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
@@ -11,12 +12,13 @@ from rsi_engine.config.options import Option, convert_known, given_only, options
 from rsi_engine.config.repository import RepositoryOptions
 from rsi_engine.config.requirements import Requirements
 from rsi_engine.config.spec import Budget, Evaluation, Spec
-from rsi_engine.launching import repository_planning
+from rsi_engine.launching import project_file, repository_planning
 from rsi_engine.launching.config_files import with_config
 from rsi_engine.launching.options import Files
 from rsi_engine.launching.planning import MIN_CONFIRM, Base, Plan, make_plan
-from rsi_engine.tasks.repository.change_loading import load_change
+from rsi_engine.tasks.repository.change_loading import base_and_head, load_change
 from rsi_engine.util.errors import UsageError, suggest
+from rsi_engine.util.files import user_path
 
 _HELP = {
     "command": "What is measured. The score is its harness's result, its time or its --metric.",
@@ -40,6 +42,7 @@ _UNUSED = (
     "in_process",
     "concurrency",
     "record",
+    "full_trials",
 )
 
 
@@ -73,11 +76,15 @@ def plan_verification(folder: str, options: Mapping[str, Any]) -> Plan:
     if "patch" in given:
         given["patch"] = str(given["patch"])
     given, _ = with_config(given, ChangeOptions)
+    change = ChangeOptions(**convert_known(ChangeOptions, given))
+    given = project_file.read_options(folder, _base_commit(folder, change)) | given
     # One file may serve `run` too, so its settings for a search are passed over.
     given = {key: value for key, value in given.items() if key in _KEYS}
-    change = ChangeOptions(**convert_known(ChangeOptions, given))
     if "command" not in given:
-        raise UsageError('verify needs the --command to measure, such as "python bench.py".')
+        raise UsageError(
+            'verify needs the --command to measure, such as "python bench.py". '
+            "`rsi-tui init .` looks for one."
+        )
     on_disk = repository_planning.load_if_repository(folder, given, None, is_search=False)
     assert on_disk
     base = Base(task=load_change(on_disk, change))
@@ -85,3 +92,11 @@ def plan_verification(folder: str, options: Mapping[str, Any]) -> Plan:
     if plan.spec.confirm == 0:
         raise UsageError(f"--confirm must be at least {MIN_CONFIRM}: a test needs two pairs.")
     return dataclasses.replace(plan, spec=replace(plan.spec, budget=Budget()))
+
+
+def _base_commit(folder: str, change: ChangeOptions) -> str | None:
+    """Returns the commit whose `rsi.toml` counts, so that a change cannot set its own test."""
+    with contextlib.suppress(UsageError):  # Loading the change will say what is wrong.
+        if change.patch is None:
+            return base_and_head(user_path(folder), change)[0]
+    return None

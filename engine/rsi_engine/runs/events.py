@@ -15,10 +15,11 @@ from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.runs.commands import Command
 from rsi_engine.runs.findings import Finding, VerdictOutcome
+from rsi_engine.runs.hot_spots import HotSpot
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.stats import ONE_SIDED
 from rsi_sandbox.call_protocol import CallsReport
-from rsi_sandbox.outcomes import Observation, OutputsReport
+from rsi_sandbox.outcomes import Observation, OutputsReport, StyleReport
 from rsi_sandbox.protocol import Report
 from rsi_sandbox.trace_protocol import CommandTrace
 
@@ -59,6 +60,7 @@ class Opened(_Event, frozen=True, kw_only=True):
     device: str | None = None
     format: int = 1
     scorer: str = ""  # A hash of the task's files, by which a resume knows that they are the same.
+    machine: str = ""  # Its processor and its system, in words.
 
 
 class Froze(_Event, frozen=True, kw_only=True):
@@ -210,6 +212,8 @@ class Scored(_Event, frozen=True, kw_only=True):
     trace: str = ""  # How the program behaved, in words. Only a run with a model has these two.
     contract: str = ""  # The calls that the scorer makes. Only the starting program has this.
     observations: tuple[Observation, ...] = ()  # A policy has none.
+    hot_spots: tuple[HotSpot, ...] = ()  # A repository's leader has them, in a run with a model.
+    is_unchecked: bool = False  # Whether a slow `--check` was not run, since it would not lead.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
@@ -329,6 +333,7 @@ class Inspected(_Event, frozen=True, kw_only=True):
     calls: CallsReport | None = None
     outputs: OutputsReport | None = None
     trace: CommandTrace | None = None
+    style: StyleReport | None = None
 
 
 class Refused(_Event, frozen=True, kw_only=True):

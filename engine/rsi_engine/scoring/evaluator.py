@@ -25,7 +25,7 @@ class Evaluator:
     """Sends a run's programs to the sandbox, and joins the outcomes of the parts."""
 
     def __init__(self, sandbox: Sandbox, state: SearchState, task: Task) -> None:
-        self._sandbox = sandbox
+        self.sandbox = sandbox
         self.state = state
         self.task = task
         self.unlogged_episodes = 0
@@ -33,7 +33,7 @@ class Evaluator:
 
     async def do(self, job: Job) -> Outcome:
         """Has the sandbox do a job that is about one program."""
-        [outcome] = await self._sandbox.evaluate(job)
+        [outcome] = await self.sandbox.evaluate(job)
         return outcome
 
     async def score(self, code: str, seeds: Sequence[int], purpose: Purpose = "repeat") -> Outcome:
@@ -48,7 +48,7 @@ class Evaluator:
         """Scores several variants of a one-file program, which may share a process."""
         parts = self._split(codes, len(codes) * len(seeds))
         jobs = [ProgramJob(tuple(part), max_steps, seeds=tuple(seeds)) for part in parts]
-        results = await asyncio.gather(*map(self._sandbox.evaluate, jobs))
+        results = await asyncio.gather(*map(self.sandbox.evaluate, jobs))
         return [outcome for result in results for outcome in result]
 
     async def solve(self, job: SolveJob, seeds: Sequence[int]) -> Outcome:
@@ -93,7 +93,7 @@ class Evaluator:
         return outcome.observations
 
     def _split(self, items: Sequence[T], episodes: int) -> list[Sequence[T]]:
-        slots = self._sandbox.slots
+        slots = self.sandbox.slots
         count = min(len(items), self.task.max_parts(episodes, slots))
         if slots == 1 or count < 2:
             return [items]
@@ -113,6 +113,7 @@ def joined(parts: Sequence[Outcome]) -> Outcome:
         observations=tuple(each for part in kept for each in part.observations),
         feedback="\n".join(feedback)[:_MAX_FEEDBACK_CHARS],
         output=next((part.output for part in kept if part.output), ""),
+        check_seconds_saved=min(part.check_seconds_saved for part in parts),
         episodes=sum(part.episodes for part in parts),
         steps=sum(part.steps for part in parts),
         seconds=sum(part.seconds for part in parts),

@@ -14,7 +14,7 @@ from rsi_engine.scoring.evaluator import joined
 from rsi_engine.scoring.flakes import Flakes, kind_of, program_of
 from rsi_engine.tasks.base import Purpose, Task
 from rsi_engine.util.errors import RunError
-from rsi_sandbox.jobs import ChangeJob, Job, ProgramJob, SolveJob
+from rsi_sandbox.jobs import ChangeJob, Job, ProgramJob, SolveJob, TrialJob
 from rsi_sandbox.outcomes import Failure, Outcome, failed
 from rsi_sandbox.protocol import Sandbox
 
@@ -189,9 +189,9 @@ class CheckedSandbox:
         theirs = self._job_of_start(job.seeds[:1], "repeat")
         if isinstance(job, ProgramJob | SolveJob):
             return job, theirs
-        assert isinstance(theirs, ChangeJob)
+        assert isinstance(theirs, ChangeJob) and not isinstance(job, TrialJob)
         if isinstance(job, ChangeJob):
-            theirs = replace(theirs, clean=job.clean, only=job.only, brings_tests=job.brings_tests)
+            theirs = replace(job, files=theirs.files, seeds=theirs.seeds, bars=())
         return replace(theirs, files=job.files), theirs
 
     def _is_of_start(self, job: Job) -> bool:

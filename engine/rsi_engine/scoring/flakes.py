@@ -60,7 +60,7 @@ class Flakes:
             self._failures[program, kind_of(outcome.failure)] += 1
             return
         self._passed.add(program)
-        if isinstance(job, ChangeJob) and job.only is None:
+        if isinstance(job, ChangeJob) and job.only is None and not outcome.is_unchecked:
             self._built.add((program, job.clean))
 
     def has_passed(self, job: Job) -> bool:

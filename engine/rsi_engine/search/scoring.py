@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from rsi_engine.files import parsing
 from rsi_engine.files.parsing import InvalidProgram
-from rsi_engine.judging import unmoved
+from rsi_engine.judging import early_stopping, leading, unmoved
 from rsi_engine.judging.criteria.registry import screening_criteria
 from rsi_engine.judging.first_scores import FirstScore, event_for, rejection
 from rsi_engine.judging.racing import race
@@ -15,6 +17,7 @@ from rsi_engine.runs.state.candidates import TRIM, Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring.evaluator import Evaluator
+from rsi_sandbox.jobs import ChangeJob
 from rsi_sandbox.outcomes import Outcome
 
 
@@ -48,12 +51,16 @@ class CandidateScorer:
         try:
             with self._writer.live.doing(candidate.id, "being scored"):
                 outcome = await self._run(candidate, code)
+                outcome = await leading.with_check(self._evaluator, candidate.id, outcome)
                 event = event_for(self._evaluator, outcome, candidate.id, fingerprint)
+                if outcome.observations[0].stopped_at:  # There is nothing whole to judge.
+                    return event
                 if isinstance(event, events.Scored) and self._criteria:
                     event = await screen(self._writer, self._evaluator, self._criteria, event)
                 if isinstance(event, events.Scored):
                     unmoved.explain(self._writer, self._evaluator.task, event)
                     event = await self._evaluator.with_trace(candidate, event)
+                    event = await leading.with_profile(self._evaluator, event)
             return event
         finally:
             del self._being_scored[fingerprint]
@@ -64,6 +71,11 @@ class CandidateScorer:
             return await race(self._evaluator, code, self._state.candidates.first_parent(candidate))
         is_trimmed = candidate.order.operator == TRIM
         seeds = self._state.search_seeds
+        bars = early_stopping.bars_for(self._state, candidate)
+        if bars:
+            job = self._evaluator.task.job(code, seeds, "first", self._state)
+            assert isinstance(job, ChangeJob)
+            return await self._evaluator.do(replace(job, bars=bars, sign=self._state.task.sign))
         return await self._evaluator.score(code, seeds, "final" if is_trimmed else "first")
 
     def _checked_fingerprint(self, candidate: Candidate, code: str) -> str:

@@ -22,6 +22,7 @@ from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring.evaluator import Evaluator
+from rsi_engine.scoring.formatting import formatted
 
 _MAX_NAME_CHARS = 60
 _NO_DEFECT = ("similar", "read")  # Trying again after these rejections is no repair.
@@ -55,6 +56,9 @@ class CandidateWriter:
         try:
             with self._writer.live.doing(candidate.id, "being made") as context.job:
                 proposal = await self._operators[candidate.order.operator].propose(context)
+                if candidate.order.model:
+                    code = await formatted(self._evaluator, proposal.code)
+                    proposal = proposal._replace(code=code)
             event = self._written(candidate, proposal)
         except InvalidProgram as error:
             event = rejection(candidate.id, error)

@@ -65,10 +65,15 @@ def _with_unix_line_ends(text: str) -> str:
 
 def read_table(path: Path) -> dict[str, Any]:
     """Reads a TOML, YAML or JSON file of settings, and puts its top-level keys in `snake_case`."""
+    return parse_table(read_text(path), path)
+
+
+def parse_table(text: str, path: Path) -> dict[str, Any]:
+    """Does what `read_table` does, for a file whose text is at hand."""
     import yaml  # Here, because it is slow to load.
 
     # Text copied from a web page has no-break spaces, which YAML would take as part of a key.
-    text = _BEFORE_VALUE.sub(lambda found: found[0].replace("\xa0", " "), read_text(path))
+    text = _BEFORE_VALUE.sub(lambda found: found[0].replace("\xa0", " "), text)
     form = {".toml": "TOML", ".json": "JSON"}.get(path.suffix.lower(), "YAML")
     loaders: dict[str, Callable[[str], Any]] = {
         "TOML": tomllib.loads,

@@ -1,10 +1,16 @@
 """Finds out what this machine has: its processor cores, and the optional packages."""
 
+import contextlib
 import importlib.util
 import os
+import platform
+import re
 import shlex
 import sys
+from pathlib import Path
 from typing import NamedTuple
+
+from rsi_engine.util.words import counted
 
 
 class Extra(NamedTuple):
@@ -40,6 +46,16 @@ def missing_torch() -> str:
 def memory_mb() -> int:
     """Returns the machine's physical memory, in megabytes."""
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2**20
+
+
+def describe_machine() -> str:
+    """Names the processor and the system, for a reader of timings. It gives no host's name."""
+    processor = platform.machine()
+    with contextlib.suppress(OSError):
+        model = re.search(r"(?m)^model name\s*: (.+)", Path("/proc/cpuinfo").read_text())
+        processor = model[1] if model else processor
+    size = f"{counted(cores(), 'core')}, {memory_mb() / 1024:.0f} GB"
+    return f"{processor} ({size}) with {platform.system()} {platform.release().partition('-')[0]}"
 
 
 def cores() -> int:

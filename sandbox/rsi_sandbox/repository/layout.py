@@ -1,5 +1,7 @@
 """Prepares a workspace's folder, and works out what a backend must mount, and where."""
 
+import contextlib
+import importlib.metadata
 import io
 import os
 import re
@@ -30,6 +32,7 @@ class WorkerPaths(NamedTuple):
     mount_points: list[str]  # The paths in the workspace that the worker must leave alone.
     readable: list[str] | None  # It is None if nothing else is there to be read.
     inherits_variables: bool  # Whether commands also get the variables of the user's image.
+    py_spy: str | None
 
 
 def prepare(
@@ -47,6 +50,9 @@ def prepare(
     users_home = toolchain.home_folder(commands.variables)
     downloads = caches.data_caches(commands.variables)
     tools = {*_links_out(root, commands, snapshot), *downloads}
+    py_spy = _py_spy()
+    if py_spy:
+        tools.add(Path(py_spy))
     originals = _ORIGINAL_HOME if backend.can_mount else users_home
     datasets = [name for name in [caches.NEEDING_LOCKS] if (users_home / name).is_dir()]
     datasets = list(ignored.mirror(users_home, datasets, home, originals))
@@ -73,7 +79,7 @@ def prepare(
         variables |= {"HOME": str(home), "TMPDIR": str(temporary)}
         fixed = ["tree", "home", "tmp"]
         paths = WorkerPaths(
-            str(folder), str(tree), variables, False, fixed, [*map(str, readable)], False
+            str(folder), str(tree), variables, False, fixed, [*map(str, readable)], False, py_spy
         )
         return WorkspaceMounts([], []), paths
 
@@ -88,8 +94,17 @@ def prepare(
     fixed = sorted({"tree", "home", "tmp", *_make_mount_points(mounts, work)})
     variables["HOME"] = str(users_home)
     inherits = not backend.uses_host_tools
-    paths = WorkerPaths(WORKER_ROOT, str(root), variables, True, fixed, None, inherits)
+    paths = WorkerPaths(WORKER_ROOT, str(root), variables, True, fixed, None, inherits, py_spy)
     return WorkspaceMounts(mounts, toolchain.gpu_devices()), paths
+
+
+def _py_spy() -> str | None:
+    """Returns the path of the profiler that was installed with us."""
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("py-spy") or ():
+            if file.name == "py-spy":
+                return os.path.realpath(file.locate())
+    return None
 
 
 def _named_environments(commands: Commands) -> list[Path]:

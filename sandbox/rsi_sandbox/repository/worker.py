@@ -12,7 +12,7 @@ from rsi_sandbox.pool import START_SECONDS, Worker, WorkerLost
 from rsi_sandbox.protocol import GAPS, SNAPSHOT, Report, SandboxError, Scoring
 from rsi_sandbox.repository import layout
 from rsi_sandbox.repository.scratch import ScratchFolder
-from rsi_sandbox.sources import call_sources, worker_sources
+from rsi_sandbox.sources import call_sources, script_sources, worker_sources
 
 _PREFIX = b"reply "
 _LANDLOCK_WITH_SIGNALS = 6
@@ -55,6 +55,7 @@ class RepositoryWorker(Worker):
             # The package's own `__init__` needs NumPy, which the user's image need not have.
             "sources": worker_sources() | {"rsi_sandbox.__init__": ""},
             "call_sources": call_sources(),
+            "script_sources": script_sources(),
             "site_packages": [],
             "main": "rsi_sandbox.worker.repository_main",
             "commands": self._commands,

@@ -13,10 +13,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from rsi_sandbox.worker.commands import evaluator, reseeding
+from rsi_sandbox.worker.commands import evaluator, reseeding, trials
 from rsi_sandbox.worker.commands.builds import Builds
+from rsi_sandbox.worker.commands.ordering import OrderOfTests
 from rsi_sandbox.worker.commands.scores import Scorer
+from rsi_sandbox.worker.commands.scripts import Scripts
 from rsi_sandbox.worker.commands.shell import Shell
+from rsi_sandbox.worker.commands.style import StyleChecker
 from rsi_sandbox.worker.commands.workspace import Workspace, without_paths
 from rsi_sandbox.worker.common.errors import TaskError
 from rsi_sandbox.worker.common.observations import Fields
@@ -24,6 +27,7 @@ from rsi_sandbox.worker.comparing.checker import CallsChecker
 from rsi_sandbox.worker.comparing.sides import Tools
 from rsi_sandbox.worker.isolation import landlock, linux
 from rsi_sandbox.worker.outputs.checker import OutputsChecker
+from rsi_sandbox.worker.profiling.profiler import Profiler
 from rsi_sandbox.worker.tracing.checker import trace_command
 
 _SHARED_MEMORY = Path("/dev/shm")
@@ -44,13 +48,17 @@ def main(settings: dict[str, Any]) -> None:
     commands = settings["commands"]
     commands = reseeding.install(workspace, commands, tools.sources["reseeding.py"], temporary)
     workspace.base = without_paths(workspace.base, commands["caches"])
-    builds = Builds(commands, workspace, shell, shared)
+    scripts = Scripts(workspace, settings["script_sources"], temporary)
+    builds = Builds(commands, workspace, shell, shared, OrderOfTests(scripts, settings["tree"]))
     # Each does one kind of job, and returns the fields of an `Outcome`.
     handlers: dict[str, Callable[[Builds, Fields], Fields]] = {
         "ChangeJob": functools.partial(evaluator.evaluate, Scorer(builds, temporary)),
         "CallsJob": CallsChecker(tools).check,
         "OutputsJob": OutputsChecker(temporary).check,
         "TraceJob": functools.partial(trace_command, tools),
+        "ProfileJob": Profiler(scripts, settings["tree"], settings["py_spy"]).profile,
+        "TrialJob": functools.partial(trials.try_command, temporary),
+        "StyleJob": StyleChecker(scripts).check,
     }
     _reply({"python": platform.python_version(), "landlock": landlock.VERSION})
     for line in sys.stdin.buffer:

@@ -1,6 +1,5 @@
 """Runs a repository's commands in every backend, as a well-behaved or a misbehaving candidate."""
 
-import contextlib
 import os
 import shutil
 import socket
@@ -9,56 +8,13 @@ import sys
 
 import pytest
 
-from rsi_engine.files.repository.snapshot import capture
-from rsi_sandbox.backends.docker.backend import DockerBackend
-from rsi_sandbox.backends.local import LocalBackend, bubblewrap_works
-from rsi_sandbox.backends.toolchain import gpu_devices, toolchain_variables
-from rsi_sandbox.jobs import ChangedFile, ChangeJob
-from rsi_sandbox.pool import WorkerPool
-from rsi_sandbox.protocol import SNAPSHOT, Commands, Scoring
-from rsi_sandbox.repository.worker import RepositoryWorker
-from support.repositories import PYTHON, commit_all, contents, write_tree
+from rsi_sandbox.backends.toolchain import gpu_devices
+from support.repositories import PYTHON, commit_all, write_tree
+from support.workspaces import opened
 
 MOUNTING = [pytest.param("docker", marks=pytest.mark.docker), "bubblewrap"]
 everywhere = pytest.mark.parametrize("backend", [*MOUNTING, "landlock"])
 with_mounts = pytest.mark.parametrize("backend", MOUNTING)
-
-
-@contextlib.asynccontextmanager
-async def opened(backend, root, command=". ./run.sh", **commands):
-    """Yields a function that scores a change, given as the new text of `run.sh` or of any files."""
-    if backend == "bubblewrap" and not bubblewrap_works():
-        pytest.skip("bubblewrap does not work here")
-    made = (
-        DockerBackend("", print)
-        if backend == "docker"
-        else LocalBackend(bubblewrap=backend == "bubblewrap")
-    )
-    archive, ignored, *_ = capture(root)
-    variables = toolchain_variables(os.environ)
-    commands = Commands(
-        root=str(root), command=command, variables=variables, ignored=ignored, **commands
-    )
-    notices = []
-    scoring = Scoring(kind="repository", files={SNAPSHOT: archive}, commands=commands)
-    sandbox = WorkerPool([RepositoryWorker(made, scoring)], backend, notices.append)
-    before = contents(root)
-
-    async def score(files=None, seeds=(0,), **more):
-        files = {"run.sh": files} if isinstance(files, str) else files or {}
-        changed = {
-            path: None if text is None else ChangedFile(text.encode())
-            for path, text in files.items()
-        }
-        return (await sandbox.evaluate(ChangeJob(files=changed, seeds=tuple(seeds), **more)))[0]
-
-    try:
-        await sandbox.start()
-        yield score
-    finally:
-        await sandbox.close()
-    assert contents(root) == before, "the user's files changed"
-    assert not notices, "a command brought the worker down"
 
 
 @everywhere

@@ -9,9 +9,29 @@ from pathlib import Path
 import pytest
 
 from support.cli import show
-from support.repositories import FASTER_COUNTS, FASTER_WORDS
+from support.model_server import fenced
+from support.repositories import edit, git
 
 ROOT = Path(__file__).parents[3]
+COUNTING = """\
+import os
+import random
+import zlib
+
+from toolz import frequencies
+
+rng = random.Random(int(os.environ.get("RSI_SEED", 0)))
+data = rng.randbytes(200_000)
+digest = 0
+for start in range(120):
+    counts = frequencies(data[start : start + 1000 * start])
+    digest = zlib.crc32(repr(counts).encode(), digest)
+print(digest)"""
+FASTER_COUNTING = "Description: Count with `collections.Counter`, whose loop is in C.\n" + edit(
+    "toolz/itertoolz.py",
+    "    d = collections.defaultdict(int)\n    for item in seq:\n        d[item] += 1\n    return dict(d)",
+    "    return dict(collections.Counter(iter(seq)))",
+)
 
 
 def follow(page, **variables):
@@ -33,9 +53,16 @@ def test_the_tutorial():
 @pytest.mark.docker
 def test_the_worked_examples(server):
     Path("docs").symlink_to(ROOT / "docs")
-    server.script = [FASTER_WORDS + FASTER_COUNTS]
-    follow("examples.md", MODEL=" ".join(server.flags))
-    assert "Counter" in Path("wordstats/wordstats/counts.py").read_text()
+    server.script = [fenced(COUNTING), FASTER_COUNTING]
+    identity = {
+        f"GIT_{role}_{part}": "test"
+        for role in ("AUTHOR", "COMMITTER")
+        for part in ("NAME", "EMAIL")
+    }
+    follow("examples.md", MODEL=" ".join(server.flags), **identity)
+    assert git("library", "log", "-1", "--format=%s", "faster") == "Speed up frequencies\n"
+    report = Path("speed-up/report.md").read_text()
+    assert report.startswith("# Improved") and "| calls | passed |" in report
     assert show("packed")["verdict"]["improved"]
 
 

@@ -31,7 +31,7 @@ _TEST_FILE = re.compile(
 _SETTINGS_FILE = re.compile(
     r"(?i)((conftest|sitecustomize|usercustomize|setup|noxfile|hatch_build)\.py|build\.(rs|zig)"
     r"|.*\.(pth|mk|cmake|gradle|kts|lock|pyc)|(gnu)?makefile|cmakelists\.txt|meson\.build|pom\.xml"
-    r"|(pyproject|cargo|pytest|rust-toolchain)\.toml|(pytest|tox)\.ini|setup\.cfg|go\.(mod|sum)"
+    r"|(pyproject|cargo|pytest|rust-toolchain|rsi)\.toml|(pytest|tox)\.ini|setup\.cfg|go\.(mod|sum)"
     r"|package(-lock)?\.json|tsconfig.*|.*\.config\.[cm]?[jt]s|entry_points\.txt|rakefile|gemfile)"
 )
 _SPHINX_SETTINGS = re.compile(r"(^|/)docs?/(\w+/)?conf\.py$")

@@ -13,6 +13,7 @@ from rsi_engine.util.files import decode
 from rsi_engine.util.git import GitFailed, git
 
 _MAX_PATCH_BYTES = 50_000_000
+_MAX_SUBJECTS = 30
 _SUBMODULE_MODE = "160000"
 
 
@@ -39,6 +40,13 @@ def merge_base(root: Path, base: str, head: str) -> str | None:
         return git(root, "merge-base", base, head).decode().strip()
     except GitFailed:
         return None
+
+
+def subjects_between(root: Path, base: str, head: str) -> tuple[str, ...]:
+    """Returns the subjects of the latest commits that `head` adds, the oldest first."""
+    flags = "-z", "--format=%s", "--no-merges", "--no-show-signature", "--reverse"
+    output = git(root, "log", *flags, f"--max-count={_MAX_SUBJECTS}", f"{base}..{head}", "--", ".")
+    return tuple(each[:200] for each in output.decode(errors="replace").split("\0") if each)
 
 
 def tree_at(root: Path, commit: str) -> Tree:

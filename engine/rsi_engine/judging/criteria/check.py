@@ -4,12 +4,13 @@ from rsi_engine.judging.criteria.base import Criterion, Inspection
 from rsi_engine.judging.sides import Side
 from rsi_engine.runs.findings import Finding
 from rsi_engine.tasks.repository.change import ChangeTask
+from rsi_engine.tasks.repository.task import RepositoryTask
 
 _OWN_TESTS = "own tests"
 
 
 class Check(Criterion):
-    """Fails a candidate whose scoring failed. For a repository, scoring includes `--check`."""
+    """Fails a candidate whose scoring failed, or on which a repository's `--check` does."""
 
     name = "check"
     screens = False
@@ -24,7 +25,17 @@ class Check(Criterion):
             return self.not_checked("there is no --check")
         if isinstance(self.task, ChangeTask) and self.task.change.held_back:
             return self._with_own_tests(self.task, candidate)
-        return self.passed("--check passes")
+        return self._if_left_out(candidate) or self.passed("--check passes")
+
+    def _if_left_out(self, candidate: Side) -> Finding | Inspection | None:
+        """Runs a slow check that scoring has left out. Returns None once it has passed."""
+        if not (candidate.is_unchecked and isinstance(self.task, RepositoryTask)):
+            return None
+        result = candidate.inspections.get(self.name)
+        if result is None:
+            job = self.task.check_job(candidate.code, self.state.search_seeds[0])
+            return Inspection(self.name, job, "being checked")
+        return self.failed(result.error) if result.error else None
 
     def _with_own_tests(self, task: ChangeTask, candidate: Side) -> Finding | Inspection:
         """Runs the check once more on the whole of a change, whose own tests were left out."""

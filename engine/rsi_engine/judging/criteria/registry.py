@@ -11,6 +11,7 @@ CRITERIA = [
     "rsi_engine.judging.criteria.measurement:Measurement",
     "rsi_engine.judging.criteria.guards:Guarded",
     "rsi_engine.judging.criteria.benchmarks:NoSlower",
+    "rsi_engine.judging.criteria.style:Style",
     "rsi_engine.judging.criteria.output:Output",
     "rsi_engine.judging.criteria.calls:Calls",
     "rsi_engine.judging.criteria.holdout:Holdout",

@@ -7,11 +7,13 @@ from rsi_engine.config.spec import AGENT
 from rsi_engine.files import parsing
 from rsi_engine.models.prompt import Prompt
 from rsi_engine.proposing.prompts import results, views
+from rsi_engine.proposing.prompts.angles import angle
 from rsi_engine.proposing.prompts.loading import CACHE_POINT, RETIRED_TEMPLATE, new_environment
 from rsi_engine.runs import events
 from rsi_engine.runs.state.candidates import START, Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.tasks.repository.context import nearest_profiled
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.keys import masked
 
@@ -53,6 +55,7 @@ class Prompts:
             "problem": own.problem,
             "guidance": order.guidance,
             "sibling": self._earlier_siblings(candidate),
+            "angle": self._angle(candidate),
             "show_seeds": order.show_seeds,
         }
         prompt = self._render(self._template_for(candidate), variables)
@@ -78,6 +81,14 @@ class Prompts:
         orders = (self._state.candidates[f"c{number}"].order for number in numbers)
         return sum(_request_of(each) == _request_of(candidate.order) for each in orders)
 
+    def _angle(self, candidate: Candidate) -> str:
+        """Points a proposal to one of its parent's hot spots, if a profile shows any."""
+        if not self._repository or candidate.is_in_repair or self._state.spec.search == "sample":
+            return ""
+        candidates = self._state.candidates
+        profiled = nearest_profiled(candidates, candidates.first_parent(candidate))
+        return angle(profiled.hot_spots, candidate.number - 1) if profiled else ""
+
     def _template_for(self, candidate: Candidate) -> str:
         if self._repository and (self._folder.prompts / RETIRED_TEMPLATE).exists():
             return RETIRED_TEMPLATE.removesuffix(".md")  # The run began with it, and so keeps it.
@@ -87,7 +98,7 @@ class Prompts:
         """Returns what every template is given."""
         state = self._state
         is_agent = bool(asking and asking.order.model == AGENT and state.spec.models.agent)
-        programs = views.Programs(state.candidates, self._repository, asking, brief, is_agent)
+        programs = views.Programs(state, self._repository, asking, brief, is_agent)
         return self._run_variables | {
             "brief": brief,
             "is_agent": is_agent,
@@ -97,7 +108,7 @@ class Prompts:
             "harness": state.candidates[START].harness,
             "hint": state.hint,
             "noise": results.noise(state),
-            "demands": results.demands(state),
+            "demands": results.demands(state, self._described.get("style_tools", ())),
         }
 
     @functools.cached_property
@@ -106,7 +117,9 @@ class Prompts:
         settings = self._state.spec.evaluation
         frozen = views.run_views(self._state.task, settings, given["sandbox"], given["environment"])
         if self._repository:
-            frozen["repository"] = views.RepositoryView(self._repository.map)
+            frozen["repository"] = views.RepositoryView(
+                self._repository.map, self._repository.rules
+            )
         return given | frozen
 
     def _render(self, name: str, variables: dict[str, Any]) -> Prompt:

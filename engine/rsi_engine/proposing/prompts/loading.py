@@ -1,12 +1,12 @@
 """Loads the shipped templates, and reads and checks a user's own."""
 
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rsi_engine.files import excerpts
 from rsi_engine.util.errors import UsageError, suggest
 from rsi_engine.util.files import read_text
+from rsi_engine.util.markdown import fenced
 
 if TYPE_CHECKING:
     import jinja2
@@ -82,6 +82,4 @@ def _number(number: float | None) -> str:
 
 def _fenced(text: str, language: str = "") -> str:
     """Wraps text in a code fence longer than any inside it, so that it cannot break out."""
-    longest = max(map(len, re.findall("`{3,}", text)), default=2)
-    fence = "`" * (longest + 1)
-    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+    return fenced(text.rstrip(), language)

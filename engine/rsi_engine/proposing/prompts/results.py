@@ -4,6 +4,7 @@ Each function looks at a fixed number of candidates, so a prompt costs the same 
 """
 
 import math
+from collections.abc import Sequence
 
 from rsi_engine.files.excerpts import on_one_line
 from rsi_engine.runs.state.candidates import Candidate
@@ -76,7 +77,7 @@ def _worst_cases(state: SearchState, scores: tuple[float, ...]) -> str:
     return f"Worst cases: {', '.join(listed)}"
 
 
-def demands(state: SearchState) -> list[str]:
+def demands(state: SearchState, style_tools: Sequence[str]) -> list[str]:
     """Returns a sentence for each thing that the judge will hold a program to, beyond its score."""
     sentences = [
         f"A change is refused unless it keeps `{guard}`"
@@ -87,6 +88,8 @@ def demands(state: SearchState) -> list[str]:
         sentences.append(_SAME_RESULTS)
     if state.task.repository:
         sentences.append(_SAME_MEASUREMENT)
+    if style_tools:
+        sentences.append(f"It must give {' and '.join(style_tools)} nothing new to report.")
     return sentences
 
 

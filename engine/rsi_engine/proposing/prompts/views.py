@@ -6,14 +6,16 @@ removed, while the engine's own classes are free to change.
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rsi_engine.config.spec import Evaluation
 from rsi_engine.config.task import TaskSpec
-from rsi_engine.runs.state.candidates import Candidate, CandidateIndex
+from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.repository.context import RepositoryContext, View
+from rsi_engine.tasks.repository.conventions import Rules
 from rsi_sandbox.protocol import Environment, Report
 
 if TYPE_CHECKING:
@@ -238,6 +240,7 @@ class RepositoryView:
     """Is `repository`. Only a task that is a repository has it."""
 
     map: str
+    rules: Sequence[Rules] = ()  # What the project has written for its contributors.
 
     def view(self, candidates: object, shown: ProgramView, *_: object) -> View | None:
         """Returns `shown.repository`, for templates that ask for it in this way."""
@@ -248,14 +251,14 @@ class RepositoryView:
 class Programs(Mapping[str, ProgramView]):
     """Is `candidates`. It makes the views for one prompt, and only those that are asked for."""
 
-    _candidates: CandidateIndex
+    _state: SearchState
     _repository: RepositoryContext | None
     _asking: Candidate | None  # The candidate that the prompt is for.
     _brief: bool
     _is_agent: bool
 
     def __getitem__(self, id: str) -> ProgramView:
-        candidate = self._candidates[id]
+        candidate = self._state.candidates[id]
         return _copy(
             ProgramView,
             candidate,
@@ -271,21 +274,23 @@ class Programs(Mapping[str, ProgramView]):
         )
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._candidates)
+        return iter(self._state.candidates)
 
     def __len__(self) -> int:
-        return len(self._candidates)
+        return len(self._state.candidates)
 
     def children_of(self, id: str) -> list[ProgramView]:
         """Lists the programs whose first parent has this id."""
-        return [self[child.id] for child in self._candidates[id].children]
+        return [self[child.id] for child in self._state.candidates[id].children]
 
     def repository_of(self, id: str) -> View | None:
         """Chooses the files to show. An agent is shown none, since it has them all."""
         if self._repository is None:
             return None
-        shown = self._candidates[id]
-        view = self._repository.view(self._candidates, shown, self._asking, self._brief)
+        shown = self._state.candidates[id]
+        protected = self._state.protected
+        ran = [*(protected.trace.called or protected.trace.loaded)] if protected else []
+        view = self._repository.view(self._state.candidates, shown, self._asking, self._brief, ran)
         return view._replace(files=(), originals=(), updates=()) if self._is_agent else view
 
 

@@ -112,6 +112,12 @@ class Candidate:
         return self.result.metrics if self.result else {}
 
     @property
+    def stopped_at(self) -> int:
+        """Returns the printing of the metric at which its trial was stopped, or 0 if it was not."""
+        observations = self.result.observations if self.result else ()
+        return observations[0].stopped_at if observations else 0
+
+    @property
     def harness(self) -> str:
         """Names the benchmark harness that gave its score, if one did."""
         observations = self.result.observations if self.result else ()

@@ -75,7 +75,7 @@ class Leaders:
         self.winner = None
         self.history = [each for each in self.history if each is not refused]
         proposed = (each for each in self._standing() if each.order.operator != TRIM)
-        best = min(proposed, key=score_key)
+        best = min((each for each in proposed if not each.stopped_at), key=score_key)
         if best.fitness > self.history[-1].fitness:
             self._make_leader(best)
 

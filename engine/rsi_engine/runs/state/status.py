@@ -50,6 +50,7 @@ class EngineStatus:
     def __init__(self) -> None:
         self.format = 1
         self.scorer = ""
+        self.machine = ""
         self.sandbox: Report | None = None
         self.device: str | None = None
         self.stopped: events.Stopped | None = None
@@ -67,6 +68,7 @@ class EngineStatus:
                 self.device = event.device
                 self.stopped = None
                 self.scorer = event.scorer
+                self.machine = event.machine
             case events.Stopped():
                 self.stopped = event
                 self.trouble = ""

@@ -28,9 +28,11 @@ class DerivedFiles:
         self._write_programs()
         if state.task.change is None:
             self._write_best(has_result=has_result)
-        elif has_result and state.verdict:
+        if has_result and state.task.repository and state.verdict:
             text = markdown_report(state, state.task.change, state.verdict)
             write_atomically(self._folder.path / REPORT, text.encode())
+        elif state.task.repository and not state.verdict:
+            (self._folder.path / REPORT).unlink(missing_ok=True)  # The search has gone on.
         if isinstance(state, SearchState) and any(map(_is_plan, new_events)):
             self._write_plan(state)
 

@@ -25,6 +25,7 @@ class _Sides(NamedTuple):
     head: Tree
     title: str
     flags: tuple[str, ...]
+    commits: tuple[str, ...] = ()
 
 
 def load_change(folder: LoadedTask, options: ChangeOptions) -> LoadedTask:
@@ -32,7 +33,7 @@ def load_change(folder: LoadedTask, options: ChangeOptions) -> LoadedTask:
     repository = folder.task.repository
     assert repository
     working = Snapshot(folder.files[SNAPSHOT]).tree()
-    base, head, title, flags = _sides(Path(repository.root), working, options)
+    base, head, title, flags, commits = _sides(Path(repository.root), working, options)
     touched = sorted(path for path in {*base, *head} if _differs(base.get(path), head.get(path)))
     if not touched:
         raise UsageError(f"There is nothing to judge: {title} changes no file.{_advice(options)}")
@@ -49,6 +50,7 @@ def load_change(folder: LoadedTask, options: ChangeOptions) -> LoadedTask:
     change = Change(
         title=title,
         flags=flags,
+        commits=commits,
         measured=tuple(path for path in own if path not in held_back),
         held_back=held_back,
         shared=tuple(path for path, file in shared.items() if not file.is_folder),
@@ -67,6 +69,21 @@ def _sides(root: Path, working: Tree, options: ChangeOptions) -> _Sides:
         patch = user_path(options.patch)
         head = versions.patched(root, working, patch)
         return _Sides(working, head, f"the patch {patch.name}", ("--patch", options.patch))
+    commit, tip = base_and_head(root, options)
+    commits = versions.subjects_between(root, commit, tip)
+    base = versions.tree_at(root, commit)
+    against = f"against {options.base or 'HEAD'} ({commit[:_SHORT_HASH]})"
+    flags = ("--base", commit[:_SHORT_HASH])
+    if options.head is None:
+        unchanged = {p: base[p] for p in versions.unchanged_since(root, commit) if p in base}
+        return _Sides(base, working | unchanged, f"the working tree {against}", flags, commits)
+    title = f"{options.head} ({tip[:_SHORT_HASH]}) {against}"
+    both_flags = (*flags, "--head", tip[:_SHORT_HASH])
+    return _Sides(base, versions.tree_at(root, tip), title, both_flags, commits)
+
+
+def base_and_head(root: Path, options: ChangeOptions) -> tuple[str, str]:
+    """Returns the merge base and the head's commit, for a change that is not a patch."""
     if options.head is not None and options.base is None:
         raise UsageError("--head needs --base, the branch that it is to be merged into.")
     base_name = "HEAD" if options.base is None else options.base
@@ -76,14 +93,7 @@ def _sides(root: Path, working: Tree, options: ChangeOptions) -> _Sides:
     if commit is None:
         cause = f"{base_name} and {head_name} have no commit in common."
         raise UsageError(f"{cause} In a shallow clone, run `git fetch --unshallow` first.")
-    base = versions.tree_at(root, commit)
-    against = f"against {base_name} ({commit[:_SHORT_HASH]})"
-    flags = ("--base", commit[:_SHORT_HASH])
-    if options.head is None:
-        unchanged = {p: base[p] for p in versions.unchanged_since(root, commit) if p in base}
-        return _Sides(base, working | unchanged, f"the working tree {against}", flags)
-    title = f"{head_name} ({tip[:_SHORT_HASH]}) {against}"
-    return _Sides(base, versions.tree_at(root, tip), title, (*flags, "--head", tip[:_SHORT_HASH]))
+    return commit, tip
 
 
 def _advice(options: ChangeOptions) -> str:

@@ -20,17 +20,16 @@ from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.base import LoadedTask, Probe, Purpose, Task
 from rsi_engine.tasks.repository.context import RepositoryContext
+from rsi_engine.tasks.repository.conventions import StyleTools
 from rsi_engine.tasks.repository.hidden_paths import hidden_path_hint
 from rsi_engine.tasks.repository.mistakes import hint_for, probes_of
 from rsi_engine.tasks.repository.tunables import Tunables
 from rsi_engine.util import keys
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.words import some
-from rsi_sandbox.jobs import ChangedFile, ChangedFiles, ChangeJob
+from rsi_sandbox.jobs import ChangedFile, ChangedFiles, ChangeJob, StyleJob
 from rsi_sandbox.protocol import SNAPSHOT, Commands, Environment, Scoring
 from rsi_sandbox.worker.commands import units
-
-_ANY_TIME = 1e9
 
 
 class RepositoryTask(Task):
@@ -67,6 +66,11 @@ class RepositoryTask(Task):
     def context(self) -> RepositoryContext:
         """Returns what builds a prompt's view of the repository."""
         return RepositoryContext(self.spec, self.snapshot, self.protection)
+
+    @functools.cached_property
+    def style_tools(self) -> StyleTools:
+        """Returns the formatters and linters that the project uses."""
+        return StyleTools(self.snapshot)
 
     def stored_files(self, folder: Path) -> dict[str, bytes]:
         return {SNAPSHOT: self._read_file(SNAPSHOT)}
@@ -150,8 +154,19 @@ class RepositoryTask(Task):
             seeds=tuple(seeds),
             clean=purpose == "final",
             unit=_word_after_metric(self.spec, start) if start else None,
-            profile_below=self._time_to_beat(state) if state and purpose == "first" else None,
+            defers_check=purpose != "final",
         )
+
+    def check_job(self, code: str, seed: int) -> ChangeJob:
+        """Returns the job that runs the check on a patch, and does not score it."""
+        return ChangeJob(files=self.changed_files(code), seeds=(seed,), only="check")
+
+    def style_job(self, code: str, *, only_formatters: bool = False) -> StyleJob:
+        """Returns the job that runs the project's formatters and linters on a patch."""
+        files = self.changed_files(code)
+        tools = self.style_tools.for_files(path for path in files if files[path])
+        wanted = tuple(tool for tool in tools if tool.formats or not only_formatters)
+        return StyleJob(files=files, seeds=(0,), tools=wanted)
 
     def changed_files(self, code: str) -> ChangedFiles:
         """Returns the files that a patch changes, as the sandbox takes them."""
@@ -167,12 +182,6 @@ class RepositoryTask(Task):
     def unit(self, state: SearchState) -> str | None:
         start = state.candidates[START].result
         return unit_of_score(self.spec, start) if start else None
-
-    def _time_to_beat(self, state: SearchState) -> float | None:
-        """Returns the time below which a run is profiled, since a model may then build on it."""
-        if self.spec.metric or not state.spec.models.proposers:
-            return None
-        return -state.leader.fitness if state.leader else _ANY_TIME
 
     def probes(self, seed: int) -> list[Probe]:
         return probes_of(self.repository, self.protection.editable, seed)
@@ -192,7 +201,9 @@ class RepositoryTask(Task):
         return hidden_path_hint(failure, self.repository, lent) or hint_for(failure)
 
     def describe(self, environment: Environment) -> dict[str, Any]:
-        own = {"task_template": "task-repository.md", "repository": self.context}
+        own: dict[str, Any] = {"task_template": "task-repository.md", "repository": self.context}
+        tools = self.style_tools.for_files(self.protection.editable)
+        own["style_tools"] = [tool.name for tool in tools if not tool.formats]
         return super().describe(environment) | own
 
 

@@ -6,15 +6,19 @@ candidate, the check or an earlier run of the command wrote can reach it.
 """
 
 import base64
+import copy
+import hashlib
 import json
 import re
 import shlex
 import stat
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from rsi_sandbox.worker.commands import reseeding
-from rsi_sandbox.worker.commands.shell import PLAINLY, Finished, Limits, Shell, Watching
+from rsi_sandbox.worker.commands.ordering import OrderOfTests, Variant
+from rsi_sandbox.worker.commands.shell import BEHIND, PLAINLY, Finished, Limits, Shell, Watching
 from rsi_sandbox.worker.commands.stages import Stages, shortened
 from rsi_sandbox.worker.commands.workspace import TREE, Manifest, Workspace, empty_folder
 from rsi_sandbox.worker.common.errors import ProgramFailure, TaskError
@@ -38,13 +42,19 @@ class Change(NamedTuple):
     clean: bool = False
     only: str | None = None
     brings_tests: bool = False
+    defers_check: bool = False
 
 
 class Builds:
     """Keeps the start's build and the latest candidates', and runs commands in the workspace."""
 
     def __init__(
-        self, commands: dict[str, Any], workspace: Workspace, shell: Shell, shared: Path | None
+        self,
+        commands: dict[str, Any],
+        workspace: Workspace,
+        shell: Shell,
+        shared: Path | None,
+        order: OrderOfTests,
     ) -> None:
         """`shared` is the sandbox's own /dev/shm, which is emptied after each command."""
         self.commands = commands
@@ -62,7 +72,10 @@ class Builds:
         self._check_cache: Manifest = {}
         self._bytecode: Manifest = {}
         self._outputs: set[str] = set()  # Files of the snapshot that the start's commands write.
-        self._builds: dict[str, Manifest] = {}  # The latest candidates that passed the check.
+        self._builds: dict[str, Manifest] = {}  # Those of the latest candidates.
+        self._checked: set[str] = set()  # The versions that have passed the check.
+        self._order = order
+        self._has_check_failed = False
 
     def prepare(self, seed: int, *, is_asked_for: bool) -> None:
         """Runs the start once, unscored, to warm the caches and to learn what is normal.
@@ -90,21 +103,58 @@ class Builds:
         files = change.files
         if not files:
             return self._start_build
-        if any(files[path] is None or path.endswith(_HEADERS) for path in files):
-            change = change._replace(clean=True)
-        key = json.dumps(change)
+        needs_clean = any(files[path] is None or path.endswith(_HEADERS) for path in files)
+        built = change._replace(clean=change.clean or needs_clean)
+        key = _digest(files, built.clean)
         build = self._builds.pop(key, None)
         if build is None:
             self._forget_old_builds()
-            build = self._build_anew(change, seed)
+            build = self._build_anew(built, seed)
         self._builds[key] = build
+        is_deferred = change.defers_check and self.stages.has_slow_check
+        if not (change.only == "command" or is_deferred or self.has_checked(change)):
+            try:
+                self._check(build, built, seed)
+            except ProgramFailure:
+                del self._builds[key]  # Another try may well pass with another build.
+                raise
+            self._checked.add(self._check_key(change))
         return build
 
-    def run(self, stage: str, seed: int, change: Change, command: str | None = None) -> Finished:
+    def unbuilt(self, files: Files) -> Manifest:
+        """Returns the start's build with some files changed, and nothing run on them."""
+        assert self._start_build is not None
+        return self._with_files(self._start_build, files)
+
+    def has_checked(self, change: Change) -> bool:
+        """Says whether a version has passed the check, or there is none."""
+        return not self.commands["check"] or self._check_key(change) in self._checked
+
+    def with_command(self, stage: str, command: str, seconds: float) -> "Builds":
+        """Returns a copy that has another command for a stage, with a limit on its time."""
+        other = copy.copy(self)
+        other.commands = self.commands | {stage: command}
+        other.stages = Stages(seconds, None)
+        return other
+
+    def shell_words(self, command: str) -> list[str]:
+        """Returns the program and the arguments by which another program can run a command."""
+        return self._shell.words(command)
+
+    def run(
+        self,
+        stage: str,
+        seed: int,
+        change: Change,
+        command: str | None = None,
+        should_stop: Callable[[str], bool] | None = None,
+    ) -> Finished:
         """Runs a stage's command, or a variant of it. Raises `ProgramFailure` if it fails."""
         command = self.stages.prepared(stage, command or self.commands[stage])
-        watching = self.stages.watching(stage)
+        watching = self.stages.watching(stage)._replace(should_stop=should_stop)
         run, changed = self.run_freely(command, seed, self.stages.limits(stage), watching=watching)
+        if run.exceeded == BEHIND:
+            return run
         self.stages.judge(stage, run, counts_tests=not change.brings_tests)
         if not change.files:
             self._outputs |= changed
@@ -139,7 +189,7 @@ class Builds:
         self._learn("setup", seed)
         build = workspace.save()
         self._setup_builds = build != workspace.base
-        self._learn("check", seed)
+        self._learn_check(build, seed)
         self._check_cache = workspace.save(_BUILD_CACHE.search)
         workspace.restore(build)
         self._learn("command", seed)
@@ -150,6 +200,59 @@ class Builds:
         run = self._run_if_given(stage, seed, Change({}))
         if run:
             self.stages.start[stage] = run
+
+    def _learn_check(self, build: Manifest, seed: int) -> None:
+        """Runs the start's check, and has pytest note what each test reaches."""
+        if self.commands["check"] and not self._has_check_failed:
+            try:
+                learning = self._order.learning(self.commands["check"])
+                self.stages.start["check"] = self._run_check(build, Change({}), seed, learning)
+                self._order.learn()
+                return
+            except ProgramFailure as failure:
+                if failure.kind != "error":
+                    raise
+                self._has_check_failed = True  # Our plugin may be the cause.
+                self.workspace.restore(build)
+        self._learn("check", seed)
+
+    def _check_key(self, change: Change) -> str:
+        is_built_anew = change.clean and bool(self.commands["setup"])
+        return _digest(change.files, is_built_anew, change.brings_tests)
+
+    def _check(self, build: Manifest, change: Change, seed: int) -> None:
+        """Runs the check. If it is slow, the tests that reach the change go first."""
+        if not change.clean:
+            build = self._check_cache | build
+        ordered = self._order.ordered(self.commands["check"], change.files)
+        if ordered and self.stages.has_slow_check:
+            try:
+                self._run_check(build, change, seed, ordered)
+                return
+            except ProgramFailure:
+                if not self._is_fault_of_order(change, seed):
+                    raise
+                self._order.forget()
+        self.workspace.restore(build)
+        self.run("check", seed, change)
+
+    def _is_fault_of_order(self, change: Change, seed: int) -> bool:
+        """Says whether the start fails too, on the same tests in the same order."""
+        assert self._start_build is not None
+        failed_file = self._order.failed_file()
+        ordered = self._order.ordered(self.commands["check"], change.files, failed_file)
+        if not (failed_file and ordered):
+            return False
+        start = self._check_cache | self._start_build
+        try:
+            self._run_check(start, Change({}, brings_tests=True), seed, ordered)
+        except ProgramFailure:
+            return True
+        return False
+
+    def _run_check(self, build: Manifest, change: Change, seed: int, check: Variant) -> Finished:
+        self.workspace.restore(build | check.files)
+        return self.run("check", seed, change, check.command)
 
     def _make_writable(self, output: str) -> bool:
         """Copies in the large ignored files that a command failed to write, if there are any."""
@@ -175,13 +278,9 @@ class Builds:
         self._run_if_given("setup", seed, change)
         if not change.clean and self._setup_builds and workspace.save() == unbuilt:
             # It rebuilt nothing, so its rules do not know that the changed files matter.
-            return self.build(change._replace(clean=True), seed)
+            return self._build_anew(change._replace(clean=True), seed)
         self._compile(change.files)
-        build = workspace.save()
-        if change.only != "command" and self.commands["check"]:
-            workspace.restore(build if change.clean else self._check_cache | build)
-            self.run("check", seed, change)
-        return build
+        return workspace.save()
 
     def _with_files(self, manifest: Manifest, files: Files) -> Manifest:
         kept = dict(manifest)
@@ -220,6 +319,10 @@ class Builds:
             names = ", ".join(tampered[:5])
             message = f"{names} changed while the {stage} ran, which the start leaves alone"
             raise ProgramFailure("invalid", message, shortened(run.output))
+
+
+def _digest(*values: object) -> str:
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
 
 
 def _is_bytecode(path: str) -> bool:

@@ -3,12 +3,11 @@
 import contextlib
 import time
 
-from rsi_sandbox.worker.commands import metric, profiler
+from rsi_sandbox.worker.commands import metric
 from rsi_sandbox.worker.commands.builds import Builds, Change
+from rsi_sandbox.worker.commands.curves import Curve
 from rsi_sandbox.worker.commands.scores import Scored, Scorer
-from rsi_sandbox.worker.commands.shell import Limits
 from rsi_sandbox.worker.commands.stages import shortened
-from rsi_sandbox.worker.commands.workspace import Manifest
 from rsi_sandbox.worker.common.errors import ProgramFailure
 from rsi_sandbox.worker.common.observations import MAX_FILES_OBSERVED, Fields, failure_of, output_of
 from rsi_sandbox.worker.harnesses import registry
@@ -30,18 +29,17 @@ def evaluate(scorer: Scorer, builds: Builds, job: Fields) -> Fields:
         if change.only == "check":
             return {}
         for seed in job["seeds"]:
-            scored = scorer.score(build, change, seed, job["unit"])
+            name = builds.commands["metric"]
+            curve = Curve(name, job["unit"], job["bars"], job["sign"]) if job["bars"] else None
+            scored = scorer.score(build, change, seed, job["unit"], curve)
             observations.append(_observation(builds, scored, seed))
             outcome["output"] = _shown(scored)
     except ProgramFailure as failure:
         cost = _cost(len(observations) + 1, began)
         return {"observations": failure_of(failure, seed), **cost}
-    outcome |= {"observations": observations, **_cost(len(observations), began)}
-    slowest = max(each["score"] for each in observations)
-    can_be_profiled = all(each.can_be_profiled for each in scored.harnesses)
-    if can_be_profiled and job["profile_below"] and slowest < job["profile_below"]:
-        outcome["feedback"] = _profile(builds, build, seed)
-    return outcome
+    if change.files and not builds.has_checked(change):
+        outcome["check_seconds_saved"] = builds.stages.start["check"].seconds
+    return outcome | {"observations": observations, **_cost(len(observations), began)}
 
 
 def _cost(runs: int, began: float) -> Fields:
@@ -72,7 +70,17 @@ def _observation(builds: Builds, scored: Scored, seed: int) -> Fields:
         "peak_memory_mb": round(run.memory_mb, 1),
         "outputs": _outputs(builds, scored, own_text),
         "own_seeds": builds.own_seeds(),
+        "curve": _curve(builds, scored),
+        "stopped_at": scored.stopped_at,
     }
+
+
+def _curve(builds: Builds, scored: Scored) -> list[float]:
+    if scored.reading is None:
+        return []
+    curve = Curve(builds.commands["metric"], scored.reading.unit)
+    curve.take(scored.run.output)
+    return curve.values if len(curve.values) > 1 else []
 
 
 def _shown(scored: Scored) -> str:
@@ -90,13 +98,3 @@ def _outputs(builds: Builds, scored: Scored, own_text: str) -> Fields:
     for path in builds.workspace.written_files()[:MAX_FILES_OBSERVED]:
         outputs[f"./{path}"] = output_of(builds.workspace.read_written(path, _MAX_BYTES_READ))
     return outputs
-
-
-def _profile(builds: Builds, build: Manifest, seed: int) -> str:
-    command = profiler.profiling_command(builds.commands["command"])
-    if command is None:
-        return ""
-    builds.workspace.restore(build)
-    seconds, memory_mb = builds.stages.limits("command")
-    run, _ = builds.run_freely(command, seed, Limits(2 * seconds, memory_mb))
-    return profiler.read_profile(run.output)

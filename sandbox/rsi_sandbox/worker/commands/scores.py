@@ -10,8 +10,9 @@ from typing import NamedTuple
 from rsi_sandbox.worker.commands import benchmarks, metric
 from rsi_sandbox.worker.commands.benchmarks import NoBenchmarks
 from rsi_sandbox.worker.commands.builds import Builds, Change
+from rsi_sandbox.worker.commands.curves import Curve
 from rsi_sandbox.worker.commands.metric_lines import MetricLine, excess, metric_lines
-from rsi_sandbox.worker.commands.shell import Finished
+from rsi_sandbox.worker.commands.shell import BEHIND, Finished
 from rsi_sandbox.worker.commands.stages import shortened
 from rsi_sandbox.worker.commands.workspace import Manifest
 from rsi_sandbox.worker.common.errors import ProgramFailure
@@ -30,6 +31,7 @@ class Scored(NamedTuple):
     harnesses: list[Harness]  # Those that ran, whether or not the score is theirs.
     benchmarks: dict[str, float]
     reading: metric.Reading | None = None
+    stopped_at: int = 0  # The printing of the metric at which the run was stopped, if it was.
 
 
 @dataclass
@@ -52,8 +54,18 @@ class Scorer:
         self._name: str | None = builds.commands["metric"]
         self._starts: dict[str, _Start] = {}
 
-    def score(self, build: Manifest, change: Change, seed: int, unit: str | None) -> Scored:
-        """Runs a build once, and leaves the workspace as that run did. Raises `ProgramFailure`."""
+    def score(
+        self,
+        build: Manifest,
+        change: Change,
+        seed: int,
+        unit: str | None,
+        curve: Curve | None = None,
+    ) -> Scored:
+        """Runs a build once, and leaves the workspace as that run did. Raises `ProgramFailure`.
+
+        With a `curve`, the run ends as soon as that finds it hopeless.
+        """
         stage = "holdout" if seed in self._builds.commands["heldout_seeds"] else "command"
         run = None
         if stage not in self._starts:
@@ -61,7 +73,9 @@ class Scorer:
         start = self._starts[stage]
         if change.files or run is None:
             harnesses = start.harnesses if start.report else []
-            run = self._run(stage, build, change, seed, harnesses)
+            run = self._run(stage, build, change, seed, harnesses, curve)
+        if curve and run.exceeded == BEHIND:
+            return Scored(run, curve.values[-1], [], {}, stopped_at=curve.printings)
         if start.report:
             return self._from_harnesses(start, run)
         if not self._name:
@@ -76,14 +90,20 @@ class Scorer:
         return Scored(run, reading.value, start.harnesses, {}, reading)
 
     def _run(
-        self, stage: str, build: Manifest, change: Change, seed: int, harnesses: list[Harness]
+        self,
+        stage: str,
+        build: Manifest,
+        change: Change,
+        seed: int,
+        harnesses: list[Harness],
+        curve: Curve | None = None,
     ) -> Finished:
         builds = self._builds
         builds.workspace.restore(build)
         command = builds.commands[stage]
         if harnesses:
             command = benchmarks.asking_for_results(harnesses, command, self._temporary)
-        return builds.run(stage, seed, change, command)
+        return builds.run(stage, seed, change, command, curve.take if curve else None)
 
     def _run_start(self, stage: str, seed: int, harnesses: list[Harness]) -> Finished:
         return self._run(stage, self._builds.build(_START, seed), _START, seed, harnesses)

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from rsi_sandbox.worker.commands.transcript import TERMINAL_VARIABLES, Transcript
@@ -19,6 +19,7 @@ from rsi_sandbox.worker.isolation import landlock, linux, processes
 _POLL_SECONDS = 0.2
 _PAUSE_CYCLE_SECONDS = 0.004
 _MEMORY_MARGIN_MB = 8
+BEHIND = "behind"  # `Watching.should_stop` has ended the command.
 
 
 class Limits(NamedTuple):
@@ -31,19 +32,20 @@ class Watching(NamedTuple):
 
     metrics: tuple[str, ...] = ()  # Lines that hold one are kept, however much comes after them.
     on_terminal: bool = False
+    should_stop: Callable[[str], bool] | None = None  # It is given the lines as they come.
 
 
 PLAINLY = Watching()
 
 
 class Finished(NamedTuple):
-    """Describes how a command ended. `exceeded` is `timeout` or `memory` if it was stopped."""
+    """Describes how a command ended. If it was stopped, `exceeded` says why."""
 
     status: int
     output: str  # Both streams, in the order in which they were written.
     seconds: float
     memory_mb: float
-    exceeded: str | None
+    exceeded: str | None  # It is `timeout`, `memory` or `BEHIND`.
     leftover: str | None  # The name of a process that outlived the command.
 
 
@@ -64,6 +66,10 @@ class Shell:
         linux.adopt_orphans()
         self._first_memory_mb = processes.memory_mb(os.getpid())
 
+    def words(self, command: str) -> list[str]:
+        """Returns the program and the arguments that run a command."""
+        return [*self._shell, "-c", command]
+
     def run(
         self,
         command: str,
@@ -74,11 +80,13 @@ class Shell:
     ) -> Finished:
         """Runs a command to its end. It can be kept stopped for a share of the time, to slow it."""
         own_memory_mb = processes.memory_mb(os.getpid())
-        output = Transcript(watching.metrics, on_terminal=watching.on_terminal)
+        output = Transcript(
+            watching.metrics, watching.should_stop, on_terminal=watching.on_terminal
+        )
         variables = self._variables | (TERMINAL_VARIABLES if watching.on_terminal else {})
         began = time.perf_counter()
         process = subprocess.Popen(
-            [*self._shell, "-c", command],
+            self.words(command),
             cwd=self._folder,
             env=variables | {"RSI_SEED": str(seed)},
             stdin=subprocess.DEVNULL,
@@ -123,6 +131,8 @@ class Shell:
                 next_poll = seconds + _POLL_SECONDS
             exceeded = "memory" if peak_mb > limits.memory_mb else None
             exceeded = "timeout" if seconds > limits.seconds else exceeded
+            if output.asks_to_stop and not (ended or exceeded):
+                exceeded = BEHIND
             if ended or exceeded:
                 code = os.waitstatus_to_exitcode(status)
                 return Finished(code, "", seconds, peak_mb, exceeded, None)

@@ -13,6 +13,8 @@ START_SECONDS = 3600.0
 _TIME_FACTOR, _SPARE_SECONDS = 5, 30
 _MEMORY_FACTOR, _SPARE_MB = 4, 2048
 _HEAD_CHARS, _TAIL_CHARS = 1000, 2900
+_QUICK_CHECK_SECONDS = 2.0
+_QUICK_CHECK_SHARE_OF_COMMAND = 0.25
 _WORD_CHARACTERS = f"{string.ascii_letters}{string.digits}_-+/"
 _NAMES = {"setup": "the setup", "check": "the check", "command": "the command"}
 _NAMES |= {"holdout": "the held-out command"}
@@ -43,6 +45,14 @@ class Stages:
             return PLAINLY
         names = tuple(name for name in (self.metric, *self.guarded) if name)
         return Watching(names, on_terminal=bool(self.metric))
+
+    @property
+    def has_slow_check(self) -> bool:
+        """Says whether the check takes too long to be spent on every candidate."""
+        if "check" not in self.start:
+            return False
+        share = _QUICK_CHECK_SHARE_OF_COMMAND * self.start["command"].seconds
+        return self.start["check"].seconds > max(share, _QUICK_CHECK_SECONDS)
 
     def limits(self, stage: str) -> Limits:
         seconds, memory_mb = START_SECONDS, float("inf")

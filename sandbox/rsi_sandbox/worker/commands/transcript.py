@@ -4,7 +4,7 @@ import errno
 import os
 import termios
 import tty
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rsi_sandbox.worker.commands.metric import as_shown, key_word, without_escapes
 
@@ -12,15 +12,25 @@ TERMINAL_VARIABLES = {"TERM": "dumb", "NO_COLOR": "1", "PAGER": "cat", "GIT_PAGE
 """These ask for plain text on a terminal, and keep a pager from waiting for a key."""
 _MAX_BYTES = 16 << 20  # Of more output than this, the end is kept, and the lines with a metric.
 _BYTES_DROPPED_AT_ONCE = 1 << 20
+_MAX_LINE_BYTES = 1 << 16
 _TERMINAL_SIZE = (50, 250)  # It is wide, since progress bars cut off what does not fit.
 
 
 class Transcript:
     """Reads from `reader` what a command writes to `writer`."""
 
-    def __init__(self, metrics: Sequence[str], *, on_terminal: bool) -> None:
+    def __init__(
+        self,
+        metrics: Sequence[str],
+        should_stop: Callable[[str], bool] | None,
+        *,
+        on_terminal: bool,
+    ) -> None:
         """On a terminal, C, Perl and the like write each line at once, and so in its true order."""
         self._words = [key_word(name).encode() for name in metrics]
+        self.asks_to_stop = False
+        self._should_stop = should_stop
+        self._unfinished_line = b""
         self._on_terminal = on_terminal
         self._early_lines = bytearray()
         self._end = bytearray()
@@ -36,6 +46,10 @@ class Transcript:
                 return False
             raise
         self._end += chunk
+        if self._should_stop:
+            lines, _, rest = (self._unfinished_line + chunk).rpartition(b"\n")
+            self._unfinished_line = rest[-_MAX_LINE_BYTES:]
+            self.asks_to_stop = self._should_stop(as_shown(lines.decode(errors="replace")))
         if len(self._end) > _MAX_BYTES + _BYTES_DROPPED_AT_ONCE:
             self._drop_early_output()
         return bool(chunk)

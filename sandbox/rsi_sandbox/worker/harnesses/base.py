@@ -36,7 +36,6 @@ class Harness(ABC):
     programs: tuple[tuple[str, str], ...] = ()  # The names and scripts of stand-ins on the PATH.
     python_startup = ""  # The source of a `sitecustomize` for the command's Python.
     names_may_vary = False  # Whether benchmarks are told apart by their order, and not by name.
-    can_be_profiled = False
 
     def wrap(self, command: str, folder: str) -> str:
         """Returns a command that also leaves the tool's result in an empty folder."""

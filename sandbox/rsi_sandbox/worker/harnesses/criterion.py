@@ -1,4 +1,4 @@
-"""Reads Rust's criterion, from the estimates that it saves under `CRITERION_HOME`."""
+"""Reads Rust's criterion from the estimates that it saves, and `#[bench]` from its text."""
 
 import json
 import re
@@ -7,6 +7,7 @@ import shlex
 from rsi_sandbox.worker.harnesses.base import Harness, Report, Results, any_of
 
 _TIME = r"[\d.]+ (?:[pnuµm]?s)"
+_BENCH_LINE = re.compile(r"(?m)^test (\S+) +\.\.\. bench: +(\d[\d,]*(?:\.\d+)?) ns/iter ")
 _ESTIMATES = "/new/estimates.json"
 
 
@@ -26,7 +27,7 @@ class Criterion(Harness):
         r"^ +(?:Compiling|Finished|Running|Blocking|Locking|Updating|Adding) .*",
         r"^warning: .*\n(?:(?: *\d* +[|=-]| *-->|\.\.\.|note: |help: ).*\n)*",
     )
-    advice = "Leave out CRITERION_HOME and --discard-baseline. Rust's own #[bench] needs --metric"
+    advice = "Leave out CRITERION_HOME and --discard-baseline"
 
     def wrap(self, command: str, folder: str) -> str:
         return f"export CRITERION_HOME={shlex.quote(folder)}/criterion\n{command}"
@@ -39,4 +40,6 @@ class Criterion(Harness):
                 estimates = json.loads(text)
                 printed = estimates.get("slope") or estimates["mean"]
                 report[str(json.loads(about)["full_id"])] = [printed["point_estimate"] * 1e-9]
+        printed = _BENCH_LINE.findall(results.output)
+        report = report or {name: [float(ns.replace(",", "")) * 1e-9] for name, ns in printed}
         return [report] if report else []

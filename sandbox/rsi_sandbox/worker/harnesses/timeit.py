@@ -19,7 +19,6 @@ class Timeit(Harness):
         r"^.*UserWarning: The test results are likely unreliable.*",
     )
     advice = "Let it print its result"
-    can_be_profiled = True
 
     def read(self, results: Results) -> list[Report]:
         found = self.sign.findall(results.output)

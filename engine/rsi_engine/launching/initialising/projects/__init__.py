@@ -1,0 +1,1 @@
+"""Knows where each kind of project keeps its tests and benchmarks."""

@@ -1,0 +1,1 @@
+"""Samples where a repository's command spends its time."""
