@@ -4,9 +4,12 @@ import collections
 from collections.abc import Sequence
 
 from rsi_engine.analysis.json_output import confirmed_score
+from rsi_engine.analysis.parameters import setting_results
+from rsi_engine.config.space import Value, spelt
 from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.study_state import BANDS, StudyResults, StudyState
+from rsi_engine.runs.state.tuned import params_of, tuned_settings
 from rsi_tui.rendering import text
 
 Table = tuple[Sequence[str], list[Sequence[object]]]
@@ -21,6 +24,7 @@ def tables_of(state: RunState, replies: list[events.Replied]) -> dict[str, Table
     calls = "candidate topic purpose model input_tokens output_tokens dollars seconds prompt text"
     tables: dict[str, Table] = {
         "candidates": _candidates(state),
+        "parameters": _parameters(state),
         "scores": _scores(state),
         "progress": (progress.split(), [(c.id, c.score, *c.spent) for c in state.leaders.history]),
         "calls": _attribute_table(replies, calls),
@@ -64,17 +68,31 @@ def _candidates(state: RunState) -> Table:
     rows: list[Sequence[object]] = []
     counts = collections.Counter(name for each in state.candidates.scored for name in each.metrics)
     metrics = [name for name, _ in counts.most_common(_MAX_METRIC_COLUMNS)]
+    names = [setting.name for setting in tuned_settings(state)]
     for each in state.candidates.values():
         order, heldout = each.order, state.leaders.heldout.get(each.id)
         parents = " ".join(order.parents)
         origin = (parents, order.operator, order.model, order.group, order.generation)
         scores = (each.score, confirmed_score(state, each), heldout and heldout.score)
         notes = (each.repairs, each.name, each.description, each.error)
-        rows.append(
-            (each.id, *origin, each.status, *scores, *notes, *map(each.metrics.get, metrics))
-        )
+        params = params_of(state, each)
+        values = [_cell(params[name]) if name in params else None for name in names]
+        measured = map(each.metrics.get, metrics)
+        rows.append((each.id, *origin, each.status, *scores, *notes, *measured, *values))
     last = ["repairs", "name", "description", "error", *(f"metric.{name}" for name in metrics)]
-    return [*header.split(), *last], rows
+    return [*header.split(), *last, *(f"param.{name}" for name in names)], rows
+
+
+def _parameters(state: RunState) -> Table:
+    return ("name", "file", "domain", "start", "best", "importance"), [
+        (each.name, each.path, str(each.domain), _cell(each.start), _cell(best), importance)
+        for each, best, importance in setting_results(state)
+    ]
+
+
+def _cell(value: Value) -> object:
+    """Spells None out, since an empty cell is a setting that the candidate does not have."""
+    return spelt(value) if value is None or isinstance(value, bool) else value
 
 
 def _scores(state: RunState) -> Table:

@@ -4,19 +4,25 @@ import base64
 import functools
 import heapq
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from rsi_engine.analysis import figures
+from rsi_engine.analysis.parameters import setting_results
+from rsi_engine.config.space import spelt
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import Candidate, score_key
 from rsi_engine.runs.state.study_state import LabState, StudyState
+from rsi_engine.runs.state.tuned import has_only_trials, params_of
 from rsi_engine.tasks.base import Task
 from rsi_tui.rendering import overview, study_results, text
 from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.run_kinds import view_of
+from rsi_tui.rendering.settings import by_importance
 
 _MAX_LEADERS, _MAX_BRANCHES, _MAX_ANCESTORS = 20, 5, 100
+_MAX_METRICS = 12
 
 
 class _Base64(str):
@@ -33,12 +39,15 @@ def render_report(state: RunState, status: str, task: Task) -> str:
     )
     environment.filters |= {"score": text.score, "interval": study_results.interval}
     environment.filters["setting"] = text.setting
+    environment.filters["spelt"] = spelt
     if isinstance(state, StudyState):
         template = "lab.html" if isinstance(state, LabState) else "study.html"
         drawn = figures.of_study(state)
     else:
         template = "search.html"
-        drawn = figures.of_search(state) | {"family-tree": figures.family_tree(state)}
+        drawn = figures.of_search(state)
+        if not has_only_trials(state):
+            drawn["family-tree"] = figures.family_tree(state)
     ancestry = state.candidates.ancestry(state.best) if state.best else []
     return environment.get_template(template).render(
         state=state,
@@ -46,13 +55,25 @@ def render_report(state: RunState, status: str, task: Task) -> str:
         view=view_of(state),
         headline=view_of(state).headline(text.Palette(), is_live=status == "running").plain,
         progress=overview.progress(state, is_live=False)[1],
-        images={n: _Base64(base64.b64encode(figures.svg(f)).decode()) for n, f in drawn.items()},
+        images=_encoded(drawn),
+        setting_images=_encoded(figures.of_settings(state)),
+        setting_results=by_importance(setting_results(state)),
+        has_only_trials=has_only_trials(state),
+        params_of=functools.partial(params_of, state),
+        metrics=list(state.best.metrics)[:_MAX_METRICS] if state.best else [],
         leaders=state.leaders.ranking()[:_MAX_LEADERS],
         ancestry=ancestry,
         max_ancestors=_MAX_ANCESTORS,
         branches=lambda parent: _branches(parent, set(ancestry)),
         diff=functools.partial(diff_lines, task),
     )
+
+
+def _encoded(drawn: dict[str, Any]) -> dict[str, _Base64]:
+    return {
+        name: _Base64(base64.b64encode(figures.svg(figure)).decode())
+        for name, figure in drawn.items()
+    }
 
 
 def _branches(parent: Candidate, ancestry: set[Candidate]) -> tuple[list[Candidate], int]:

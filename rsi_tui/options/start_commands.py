@@ -22,6 +22,7 @@ from rsi_engine.launching import study_planning, verify_planning
 from rsi_engine.launching.forking import plan_fork
 from rsi_engine.launching.options import Files, Methods
 from rsi_engine.launching.planning import Plan, make_plan
+from rsi_engine.launching.space_review import SpaceReview, review_space
 from rsi_engine.runs.storage.run_index import find_run
 from rsi_engine.search.algorithms.registry import SEARCH_SETTINGS
 from rsi_engine.util.errors import UsageError, describe_os_error
@@ -125,7 +126,7 @@ async def lab(name: str, **options: Any) -> Plan:
 async def plan_parsed(command: click.Command, parsed: dict[str, Any]) -> tuple[Plan, Path | None]:
     """Returns the plan and the `--out` folder, given the values that click parsed for a command."""
     assert command.callback
-    options = {key: value for key, value in parsed.items() if key not in ("out", "as_json")}
+    options = _own_options(parsed)
     try:
         return await command.callback(**options), parsed["out"] and user_path(parsed["out"])
     except OSError as error:
@@ -135,8 +136,24 @@ async def plan_parsed(command: click.Command, parsed: dict[str, Any]) -> tuple[P
 async def plan_command_line(words: Sequence[str]) -> tuple[Plan, Path | None]:
     """Returns the plan and the `--out` folder for words such as `run CartPole-v1 --minutes 1`."""
     command = {"run": run, "train": train, "lab": lab}[words[0]]
+    return await plan_parsed(command, _parsed(command, words))
+
+
+async def review_command_line(words: Sequence[str]) -> SpaceReview:
+    """Returns the settings that could be tuned, for words such as `run . --command make`."""
+    options = _own_options(_parsed(run, words))
     try:
-        context = command.make_context(words[0], [*words[1:]], help_option_names=[])
+        return await asyncio.to_thread(review_space, options.pop("task"), options)
+    except OSError as error:
+        raise UsageError(describe_os_error(error)) from error
+
+
+def _parsed(command: click.Command, words: Sequence[str]) -> dict[str, Any]:
+    try:
+        return command.make_context(words[0], [*words[1:]], help_option_names=[]).params
     except click.ClickException as error:
         raise UsageError(error.format_message()) from None
-    return await plan_parsed(command, context.params)
+
+
+def _own_options(parsed: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in parsed.items() if key not in ("out", "as_json")}

@@ -1,7 +1,7 @@
 """Draws line and scatter plots as Rich text. No other module uses plotext."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from rich.color import Color
@@ -25,8 +25,18 @@ class Series(NamedTuple):
     marker: Literal["line", "·", "◆", "◉", "●", "░"] = "line"
 
 
-def plot(series: Sequence[Series], width: int, height: int, *, whole_x: bool = False) -> Text:
-    """Draws the series in order. `whole_x` says that the x-axis counts things."""
+def plot(
+    series: Sequence[Series],
+    width: int,
+    height: int,
+    *,
+    whole_x: bool = False,
+    x_marks: Mapping[float, str] | None = None,
+) -> Text:
+    """Draws the series in order.
+
+    `whole_x` says that the x-axis counts things, and `x_marks` replaces its numbers with labels.
+    """
     import plotext  # It takes a quarter of a second to load, so only code that plots waits for it.
 
     # A NaN in a line aborts the whole process.
@@ -46,9 +56,14 @@ def plot(series: Sequence[Series], width: int, height: int, *, whole_x: bool = F
     for axis, name, max_gaps in ((0, "x", width // 10), (1, "y", height * 2 // 5)):
         low, high = _axis_limits([point[axis] for each in drawn for point in each.points])
         marks = ticks(low, high, max(2, max_gaps), 1 if whole_x and name == "x" else 0)
+        labels = [_tick_label(mark, marks) for mark in marks]
+        if x_marks and name == "x":
+            marks = list(x_marks)
+            labels = list(x_marks.values())
+            low, high = _axis_limits([*marks, *(x for each in drawn for x, _ in each.points)])
         ruler = figure.ruler(name)
         ruler.lim(low, high)
-        ruler.ticks(marks, [_tick_label(mark, marks) for mark in marks])
+        ruler.ticks(marks, labels)
         ruler.pixel(grey)
     for points, colour, marker in drawn:
         symbol = "braille" if marker == "line" else marker

@@ -6,15 +6,18 @@ from typing import Any, Generic, TypeVar
 from rich.console import RenderableType
 from rich.text import Text
 
+from rsi_engine.analysis.parameters import setting_results
 from rsi_engine.config.budget import shares_used
 from rsi_engine.runs import events
 from rsi_engine.runs.events import Event
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import RETURN_CHARTS, LabState, StudyState, TrainingState
+from rsi_engine.runs.state.tuned import has_only_trials
 from rsi_engine.runs.state.verify_state import VerifyState
 from rsi_tui.rendering import study_results, text
 from rsi_tui.rendering.findings import verdict_line
+from rsi_tui.rendering.settings import settings_table
 from rsi_tui.rendering.text import Palette, one_line, table
 
 _LEADERS_SHOWN = 5
@@ -98,6 +101,9 @@ class SearchView(RunView[SearchState]):
         method = spec.search if spec.controller == "mix" else f"{spec.search}, {spec.controller}"
         sandbox = f"{report.backend} sandbox" if report else "starting"
         sandbox += ", in-process" if spec.evaluation.in_process else ""
+        if has_only_trials(self.state):
+            count = text.counted(len(self.state.task.space.settings), "setting")
+            return f"tuning {count} · {sandbox} · no model"
         models = ", ".join(spec.models.proposers) or "free operators, no model"
         return f"{method} · {sandbox} · {models}"
 
@@ -142,6 +148,10 @@ class SearchView(RunView[SearchState]):
             return Text("Not confirmed: the best score may be luck.", f"bold {colours.warn}")
         return Text()
 
+    def results(self) -> list[RenderableType]:
+        results = setting_results(self.state) if self.state.best else []
+        return [settings_table(results), Text()] if results else []
+
     def details(self) -> list[RenderableType]:
         state = self.state
         leaders = table("Leader", ">Score", "Operator", "Change")
@@ -154,7 +164,7 @@ class SearchView(RunView[SearchState]):
             counts = (used.asked, used.failed, used.episodes, used.calls, used.tokens)
             cost = text.dollars(used.known_dollars)
             usage.add_row(one_line(name), *(f"{n:,}" for n in counts), cost)
-        return [leaders, Text(), usage, Text()] if state.best else []
+        return [leaders, Text(), usage, Text(), *self.results()] if state.best else []
 
 
 class VerifyView(SearchView):

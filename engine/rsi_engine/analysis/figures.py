@@ -10,12 +10,18 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from rsi_engine.analysis.parameters import ScoredValues, axis_marks, trials_of
+from rsi_engine.config.space import Setting
 from rsi_engine.runs.state.base import RunState
-from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.candidates import START, Candidate
 from rsi_engine.runs.state.study_state import StudyState
+from rsi_engine.runs.state.tuned import tuned_settings
+from rsi_engine.util.stats import worst_to_draw
 
 _MAX_DOTS = 2000
 _MAX_VALUE = 1e150
+_AXIS_MARKS = 6
+_MAX_LABEL = 60
 _GREY = "#808080"
 _GREEN = "#2e9e5b"
 _ORANGE = "#e8833a"
@@ -30,6 +36,40 @@ def of_search(state: RunState) -> dict[str, Figure]:
     if state.spent.dollars:
         costs.append("dollars")
     return {f"score-by-{cost}": _progress(state, cost) for cost in costs}
+
+
+def of_settings(state: RunState) -> dict[str, Figure]:
+    """Draws the trials' scores against each setting. Returns the figures by the setting's name."""
+    trials = trials_of(state)
+    settings = tuned_settings(state) if trials else ()
+    return {each.name: _against_setting(state, each, trials) for each in settings}
+
+
+def _against_setting(state: RunState, setting: Setting, trials: list[ScoredValues]) -> Figure:
+    figure, axes = _new_figure(_label(setting.name), _label(state.task.measure))
+    worst = worst_to_draw([each.candidate.fitness for each in trials])
+    start = state.candidates[START]
+    shown = trials[:: len(trials) // _MAX_DOTS + 1]
+    groups = {
+        "each": (".", _GREY, [each for each in shown if each.candidate.fitness >= worst]),
+        "worse still": ("x", _GREY, [each for each in shown if each.candidate.fitness < worst]),
+        "start": ("D", _ORANGE, [each for each in trials if each.candidate is start]),
+        "best": ("o", _GREEN, [each for each in trials if each.candidate is state.best]),
+    }
+    for label, (marker, colour, members) in groups.items():
+        xs = [setting.domain.position_of(each.values[setting.name]) for each in members]
+        ys = [_or_nan(state.task.sign * max(each.candidate.fitness, worst)) for each in members]
+        if members:
+            axes.plot(xs, ys, marker, color=colour, ms=5, label=label)
+    marks = axis_marks(setting, _AXIS_MARKS)
+    axes.set_xticks(list(marks), [_label(each) for each in marks.values()])
+    figure.legend(loc="outside upper right", ncols=len(groups))
+    return figure
+
+
+def _label(text: str) -> str:
+    """Shortens a user's text, and drops the characters that would make an SVG file invalid."""
+    return "".join(filter(str.isprintable, text[:_MAX_LABEL]))
 
 
 def family_tree(state: RunState) -> Figure:

@@ -4,12 +4,14 @@ from typing import Any
 
 import msgspec
 
+from rsi_engine.analysis.parameters import SettingResult, setting_results
 from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START, Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import BANDS, StudyResults, StudyState
 from rsi_engine.runs.state.summary import Summary, summarise
+from rsi_engine.runs.state.tuned import params_of
 from rsi_engine.runs.state.usage import Usage
 from rsi_engine.runs.state.verdict import Verdict
 from rsi_engine.runs.storage.run_folder import RunFolder
@@ -61,6 +63,7 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
             "operators": {name: _usage(usage) for name, usage in state.usage.by_operator.items()},
             "models": {name: _usage(usage) for name, usage in state.usage.by_model.items()},
         },
+        "parameters": [_parameter(result) for result in setting_results(state)],
         "candidates": [
             {
                 "id": candidate.id,
@@ -74,6 +77,7 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
                 "score": candidate.score,
                 "error": candidate.error,
                 "repairs": candidate.repairs,
+                "params": params_of(state, candidate),
                 "metrics": candidate.metrics,
             }
             for candidate in state.candidates.values()
@@ -98,6 +102,18 @@ def confirmed_score(state: RunState, candidate: Candidate) -> float | None:
     ):
         return test.best if candidate.id == test.candidate else test.start
     return candidate.confirmation.score if candidate.confirmation else None
+
+
+def _parameter(result: SettingResult) -> dict[str, Any]:
+    setting = result.setting
+    return {
+        "name": setting.name,
+        "file": setting.path,
+        "domain": str(setting.domain),
+        "start": setting.start,
+        "best": result.best,
+        "importance": None if result.importance is None else round(result.importance, 4),
+    }
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:

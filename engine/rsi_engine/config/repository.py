@@ -9,7 +9,10 @@ from rsi_engine.config.options import About
 _Text = Annotated[str, Meta(pattern=r"^\s*[^\s\x00][^\x00]*$")]
 _Direction = Literal["minimise", "maximise", "minimize", "maximize"]
 _COMMAND_HELP = "Makes TASK a repository. The score is its harness's result, its time or --metric."
-_PARAM_HELP = "A number to tune, as NAME, FILE:NAME or a glob. Default: known hyperparameters."
+_PARAM_HELP = (
+    "A setting to tune: lr=1e-5..1e-1:log, depth=2..12, kernel=rbf,linear, or just its name. "
+    "Default: known hyperparameters."
+)
 _EDIT_HELP = "Files that may change. Default: source files, but no tests or benchmarks."
 
 
@@ -26,7 +29,7 @@ class RepositoryOptions(Struct, frozen=True, kw_only=True):
         _Text | None, About("Run in place of --command, for the start and the winner only.", "CMD")
     ] = None
     edit: Annotated[tuple[_Text, ...], About(_EDIT_HELP, "GLOB", None, True)] = ()
-    param: Annotated[tuple[_Text, ...], About(_PARAM_HELP, "NAME", None, True)] = ()
+    param: Annotated[tuple[_Text, ...], About(_PARAM_HELP, "SPEC", None, True)] = ()
     goal: Annotated[
         str | None, About("What to improve and what must hold, for the model.", "TEXT")
     ] = None

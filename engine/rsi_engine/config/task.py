@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from rsi_engine.config.change import Change
 from rsi_engine.config.repository import Repository
 from rsi_engine.config.requirements import Requirements
+from rsi_engine.config.space import Space
 from rsi_engine.util.words import some
 
 
@@ -61,6 +62,7 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """If set, each program is a patch to the snapshot of a repository, and the start is empty."""
     requirements: Requirements = Requirements()
     change: Change | None = None  # If set, the run judges this change, and searches for none.
+    space: Space = Space()  # The settings that `tune` sets, if it searches for hyperparameters.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -101,7 +103,9 @@ class TaskSpec(Struct, frozen=True, kw_only=True, omit_defaults=True):
             caches=(*self.repository.caches, *caches),
         )
         change = self.change and self.change.protecting(files, unlocked)
-        return replace(self, repository=repository, change=change)
+        settings = tuple(each for each in self.space.settings if each.path not in files)
+        space = replace(self.space, settings=settings)
+        return replace(self, repository=repository, change=change, space=space)
 
     @property
     def file_name(self) -> str:

@@ -20,12 +20,12 @@ def load_if_repository(
     typed: str, given: dict[str, Any], program: Path | None, *, is_search: bool
 ) -> LoadedTask | None:
     """Takes the repository's options out of `given`. Returns None if there is no `--command`."""
-    flags = [option.flag for option in options_of(RepositoryOptions) if option.key in given]
-    options = RepositoryOptions(**convert_known(RepositoryOptions, given))
-    if options.command is None:
-        if flags:
-            raise UsageError(f"{flags[0]} is for a repository, so it needs --command.")
+    if "command" not in given:
+        for option in options_of(RepositoryOptions):
+            if option.key in given and option.key != "param":  # One file has settings too.
+                raise UsageError(f"{option.flag} is for a repository, so it needs --command.")
         return None
+    options = RepositoryOptions(**convert_known(RepositoryOptions, given))
     if program and is_search:
         raise UsageError("A repository starts from its own files, so it takes no --program.")
     metric = convert_known(Evaluation, dict(given)).get("metric")

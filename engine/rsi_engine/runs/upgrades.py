@@ -29,7 +29,7 @@ def upgraded_start(started: events.Started) -> events.Started:
 
 def upgraded(event: events.Event, state: RunState) -> events.Event:
     """Returns a later event as today's engine can use it. `state` has yet to apply it."""
-    if isinstance(event, events.Written) and _has_unnamed_values(event, state):
+    if isinstance(event, events.Written) and _has_values_by_place(event):
         return replace(event, operator_state=None)  # So tuning starts again, from this program.
     if isinstance(event, events.Tested) and event.outcome is None:
         return _with_outcome(event, state)
@@ -70,11 +70,9 @@ def training_checkpoint(arrays: Mapping[str, Any], result: Any) -> TrainingCheck
     return TrainingCheckpoint(groups, logged_steps, final_metrics=None)
 
 
-def _has_unnamed_values(event: events.Written, state: RunState) -> bool:
-    """Before format 3, a repository's `tune` stored values in the order that it found them."""
-    if state.engine.format >= 3 or state.task.repository is None:
-        return False
-    return state.candidates[event.candidate].order.operator == "tune"
+def _has_values_by_place(event: events.Written) -> bool:
+    """Before runs had a space, a repository's `tune` stored `values` by where it found them."""
+    return "values" in (event.operator_state or {})
 
 
 def _with_outcome(test: events.Tested, state: RunState) -> events.Tested:

@@ -1,1 +1,1 @@
-"""Finds the numbers in a program that can be tuned, and suggests new values for them."""
+"""Finds what can be tuned in a program, and suggests new values for it."""

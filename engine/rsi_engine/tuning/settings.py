@@ -1,15 +1,18 @@
-"""Finds the named numbers in a file, such as `lr = 0.01`."""
+"""Finds the named values in a file, such as `lr = 0.01`."""
 
+import collections
+import functools
 import re
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from rsi_engine.config.space import as_number
 from rsi_engine.files import parsing
 from rsi_engine.tuning.finders import config_files, lines, python
-from rsi_engine.tuning.finders.base import Finder, NamedNumber
 from rsi_engine.tuning.finders.names import is_measuring_name
-from rsi_engine.tuning.parameters import Parameter, Place, domain_around
+from rsi_engine.tuning.parameters import Parameter
 
-_FINDERS: dict[str, Finder] = {
+_FINDERS: dict[str, Callable[[str], list[Parameter]]] = {
     ".py": python.in_python,
     ".yaml": config_files.in_yaml,
     ".yml": config_files.in_yaml,
@@ -22,38 +25,43 @@ _FINDERS: dict[str, Finder] = {
     ".txt": lines.in_config,
     ".sh": lines.in_shell,
 }
-_FIXED = re.compile(r"[^\n]*?(#|//|/\*)[ \t]*fixed\b", re.IGNORECASE)
+_FIXED = re.compile(r"(#|//|/\*)[ \t]*fixed\b", re.IGNORECASE)
 _MAX_VALUE = 1e12
-_MAX_LINE = 2000  # A comment is sought this far, since JSON may be all one line.
 
 
-def find_settings(path: str, text: str) -> list[Parameter]:
-    """Returns a file's parameters. A file that cannot be read has none."""
+@functools.lru_cache(maxsize=32)
+def find_parameters(path: str, text: str) -> tuple[Parameter, ...]:
+    """Returns a file's parameters, in the order in which they are written.
+
+    Each has an address of its own. A file that cannot be read has none.
+    """
     finder = _FINDERS.get(PurePosixPath(path).suffix.lower(), lines.in_code)
     try:
-        numbers = finder(text)
+        found = finder(text)
         editable = parsing.editable_spans(text)
     except parsing.InvalidProgram:
-        return []
-    # A YAML alias gives one number several names, and any of them can show it to be measuring.
-    measuring = {
-        each.start for each in numbers if each.is_measuring or is_measuring_name(each.name)
-    }
+        return ()
+    # A YAML alias gives one value several names, and any of them can show it to be measuring.
+    measuring = {each.start for each in found if each.is_measuring or is_measuring_name(each.name)}
+    fixed = [(text.rfind("\n", 0, mark.start()), mark.start()) for mark in _FIXED.finditer(text)]
+    namesakes = collections.Counter[str]()
     parameters: dict[int, Parameter] = {}
-    for number in numbers:
-        is_editable = any(start <= number.start < end for start, end in editable)
-        if is_editable and _is_amount(number) and not _is_fixed(text, number):
-            place = Place(path, number.start, number.end)
-            domain = domain_around(number.value, is_whole=number.is_whole)
-            parameter = Parameter(number.name, place, domain, number.start in measuring)
-            parameters.setdefault(number.start, parameter)
-    return list(parameters.values())
+    for each in sorted(found, key=lambda each: each.start):
+        is_editable = any(start <= each.start < end for start, end in editable)
+        is_huge = abs(as_number(each.value) or 0.0) >= _MAX_VALUE
+        if each.start in parameters or is_huge or not is_editable:
+            continue
+        namesakes[each.address] += 1
+        count = namesakes[each.address]
+        parameters[each.start] = each._replace(
+            path=path,
+            address=each.address if count == 1 else f"{each.address}#{count}",
+            is_measuring=each.start in measuring,
+            is_unlikely=each.is_unlikely or _is_index(each),
+            is_fixed=any(line < each.end <= mark for line, mark in fixed),
+        )
+    return tuple(parameters.values())
 
 
-def _is_amount(number: NamedNumber) -> bool:
-    is_index = number.is_whole and number.value < 0
-    return not is_index and abs(number.value) < _MAX_VALUE
-
-
-def _is_fixed(text: str, number: NamedNumber) -> bool:
-    return _FIXED.match(text, number.end, number.end + _MAX_LINE) is not None
+def _is_index(parameter: Parameter) -> bool:
+    return isinstance(parameter.value, int) and parameter.value < 0

@@ -100,3 +100,13 @@ def holm(p_values: Sequence[float]) -> list[float]:
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = corrected[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
     return corrected
+
+
+def worst_to_draw(fitnesses: Sequence[float]) -> float:
+    """Says where a plot of fitnesses should end, so that a few dreadful ones do not flatten it."""
+    ordered = sorted(fitnesses)
+    best = ordered[-1]
+    lower_quartile = ordered[len(ordered) // 4]
+    if lower_quartile == best:
+        return ordered[0]
+    return max(ordered[0], best - 3 * (best - lower_quartile))

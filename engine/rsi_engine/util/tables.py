@@ -17,7 +17,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
     """Writes the table in UTF-8 with a byte order mark, without which Excel guesses wrongly."""
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(header)
+    writer.writerow([_escape(name) for name in header])
     for row in rows:
         writer.writerow([_escape(value) for value in row])
     write_file(path, text.getvalue().encode("utf-8-sig", errors="replace"))

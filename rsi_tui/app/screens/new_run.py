@@ -1,6 +1,7 @@
 """Shows the form for a new run. It builds a command line, and checks it as the command would."""
 
 import asyncio
+import itertools
 import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -29,10 +30,11 @@ from rsi_engine.tasks import builtin
 from rsi_engine.util.errors import RunError, UsageError
 from rsi_engine.util.files import user_path
 from rsi_tui.app.screens.base import BaseScreen, RunChosen
+from rsi_tui.app.screens.space import SpaceScreen
 from rsi_tui.app.widgets.pages import Pages
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.options import suggestions
-from rsi_tui.options.start_commands import plan_command_line
+from rsi_tui.options.start_commands import plan_command_line, review_command_line
 from rsi_tui.rendering.text import one_line, printable
 
 _DEBOUNCE_SECONDS = 0.15
@@ -89,6 +91,7 @@ class NewRunScreen(BaseScreen):
     BINDINGS = [
         Binding("ctrl+s", "start", "Start", key_display="enter", tooltip="Start; ^s does so too"),
         Binding("ctrl+n", "next_kind", "Next kind of run", tooltip="The next kind of run"),
+        Binding("ctrl+t", "review", "What to tune", tooltip="Review and change what is tuned"),
         Binding("ctrl+y", "copy", "Copy command", tooltip="Copy the command line"),
         Binding("escape", "app.pick", "Back", tooltip="Back to the list of runs"),
         Binding("down", "app.focus_next", show=False),
@@ -129,6 +132,10 @@ class NewRunScreen(BaseScreen):
         if not self._pages.get_pane(self._pages.active).has_focus_within:
             self.set_focus(self.query_one(f"#{self._pages.active}-subject", Input))
             self._check()
+        self.refresh_bindings()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "review" or self._pages.active == "repository"
 
     def action_next_kind(self) -> None:
         self._pages.turn(1)
@@ -145,12 +152,22 @@ class NewRunScreen(BaseScreen):
             raise UsageError(f"Name the {form.subject.lower()}.")
         words = [form.verb or self._pages.active, subject]
         for option in (_OPTIONS[key] for key in form.option_keys.split()):
-            if (value := self._field_value(option.key)) not in ("", str(option.default)):
+            value = self._field_value(option.key)
+            if option.key == "param":  # It takes several, with spaces between them.
+                words += [word for each in _split(value, "Param") for word in (option.flag, each)]
+            elif value not in ("", str(option.default)):
                 words += [option.flag, value]
-        try:
-            return words + shlex.split(self._field_value("more"))
-        except ValueError as error:
-            raise UsageError(f"In the other flags: {str(error).lower()}.") from None
+        return words + _split(self._field_value("more"), "the other flags")
+
+    @work(exclusive=True, group="review")
+    async def action_review(self) -> None:
+        with self.showing_errors():
+            screen = SpaceScreen(await review_command_line(self._command_line()))
+            await self.app.push_screen_wait(screen)
+            if screen.params:
+                self.query_one("#repository-param", Input).value = shlex.join(screen.params)
+                more = self.query_one("#repository-more", Input)
+                more.value = _without_params(more.value)
 
     @on(Input.Changed, "#repository-subject")
     def _suggest_commands(self, changed: Input.Changed) -> None:
@@ -214,6 +231,20 @@ class NewRunScreen(BaseScreen):
             self.show_message("Copied, if this terminal allows it.")
 
 
+def _split(typed: str, field: str) -> list[str]:
+    try:
+        return shlex.split(typed)
+    except ValueError as error:
+        raise UsageError(f"In {field}: {str(error).lower()}.") from None
+
+
+def _without_params(flags: str) -> str:
+    words = shlex.split(flags)
+    pairs = itertools.pairwise(["", *words])
+    kept = [word for before, word in pairs if "--param" not in (before, word.partition("=")[0])]
+    return flags if kept == words else shlex.join(kept)
+
+
 def _fields(verb: str, form: _Form) -> Iterator[Widget]:
     def row(label: str, field: Widget) -> Widget:
         return Horizontal(Label(label), field, classes="field")
@@ -231,6 +262,8 @@ def _fields(verb: str, form: _Form) -> Iterator[Widget]:
         else:
             value = None if form.verb else _INITIAL_VALUES.get(option.key)
             hint = " ".join([option.about.help, " or ".join(option.choices[:2])]).strip()
+            if option.key == "param":
+                hint = "Ctrl+T lists them. Or type some: lr=1e-5..1e-1:log depth=2..12"
             agents = suggestions.installed_agents() if option.key == "agent" else []
             if agents:
                 hint = (

@@ -19,6 +19,7 @@ from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering import headline, overview
 from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.diffs import coloured_diff
+from rsi_tui.rendering.run_kinds import view_of
 
 
 class ResultScreen(CandidateScreen):
@@ -62,7 +63,8 @@ class ResultScreen(CandidateScreen):
                 lines = diff_lines(self.task_kind, state.candidates[START], shown)
                 diff = coloured_diff(lines, colours, names_files=bool(state.task.repository))
                 change.update(Text("\n").join(diff))
-        yield VerticalScroll(summary, change, classes="page")
+        tables = [Static(each, classes="page") for each in view_of(state).results()]
+        yield VerticalScroll(summary, *tables, change, classes="page")
         yield Footer(compact=True, show_command_palette=False)
 
     def on_mount(self) -> None:

@@ -30,6 +30,7 @@ from rsi_tui.app.widgets.activity import MAX_EVENTS, Activity
 from rsi_tui.app.widgets.change_pane import ChangePane
 from rsi_tui.app.widgets.learning_curve import LearningCurve
 from rsi_tui.app.widgets.row_list import RowList
+from rsi_tui.app.widgets.settings_table import SettingsTable
 from rsi_tui.app.widgets.status_line import StatusLine
 from rsi_tui.app.widgets.work_pane import WorkPane
 from rsi_tui.rendering import text
@@ -220,6 +221,9 @@ class RunScreen(CandidateScreen):
         curve.select(message.key)
         if self._change:
             self._change.show(message.subject)
+
+    def on_settings_table_chosen(self, chosen: SettingsTable.Chosen) -> None:
+        self.query_one(LearningCurve).show_setting(chosen.name)
 
     def on_row_list_opened(self, message: RowList.Opened) -> None:
         if self.reader and (candidate := self.reader.state.candidates.get(message.subject)):

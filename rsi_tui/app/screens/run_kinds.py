@@ -5,18 +5,21 @@ from typing import NamedTuple
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import StudyState
+from rsi_engine.runs.state.tuned import has_only_trials
 from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.widgets.family_tree import FamilyTree
 from rsi_tui.app.widgets.leaderboard import Leaderboard
 from rsi_tui.app.widgets.learning_curve import LearningCurve
+from rsi_tui.app.widgets.settings_table import SettingsTable
 from rsi_tui.app.widgets.study_panes import ArmTable, SeedTree, StudyCharts
+from rsi_tui.app.widgets.trial_board import TrialBoard
 
 
 class Panes(NamedTuple):
     """Holds the three panes of the run screen that differ by the kind of run."""
 
     leaderboard: Leaderboard | ArmTable
-    tree: FamilyTree | SeedTree
+    tree: FamilyTree | SeedTree | SettingsTable
     curve: LearningCurve | StudyCharts
 
 
@@ -24,6 +27,8 @@ def panes_for(state: RunState) -> Panes:
     if isinstance(state, StudyState):
         return Panes(ArmTable(state), SeedTree(state), StudyCharts(state))
     assert isinstance(state, SearchState)
+    if has_only_trials(state):
+        return Panes(TrialBoard(state), SettingsTable(state), LearningCurve(state))
     return Panes(Leaderboard(state), FamilyTree(state), LearningCurve(state))
 
 

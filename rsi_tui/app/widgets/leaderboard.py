@@ -6,8 +6,10 @@ import math
 
 from rich.text import Text
 
+from rsi_engine.config.space import spelt
 from rsi_engine.runs.state.candidates import Candidate, score_key
 from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.tuned import params_of, tuned_settings
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering import estimates, text
 from rsi_tui.rendering.candidates import caption, score_or_status
@@ -95,16 +97,16 @@ class Leaderboard(RowList[Candidate]):
     def heading(self, width: int) -> Text:
         names = {"rank": "#", "gain": "vs parent ", "margin": "± 95%", "heldout": "held-out"}
         cells: dict[str, Text | str] = {key: names.get(key, key) for key in _COLUMNS}
-        return self._row(cells, {name: name for name in self._metrics}, Text("what changed"), width)
+        headings = {name: name for name in self._data_columns()}
+        return self._row(cells, headings, Text("what changed"), width)
 
     def draw(self, candidate: Candidate, width: int, colours: Palette) -> Text:
         state, is_best = self._state, candidate is self._best
         measured = state.leaders.heldout.get(candidate.id)
-        rank = str((self._find(self._ranked, candidate) or 0) + 1) if candidate.result else ""
         gain = estimates.gain_of(candidate, state.candidates.first_parent(candidate), state)
         margin = estimates.margin_text(estimates.margin_of(candidate, state))
         cells: dict[str, Text | str] = {
-            "rank": "★" if is_best else Text(rank, colours.muted),
+            "rank": self._rank(candidate, colours),
             "id": candidate.id,
             "score": score_or_status(candidate, colours),
             "margin": Text(margin, colours.muted),
@@ -115,15 +117,26 @@ class Leaderboard(RowList[Candidate]):
             "by": Text(candidate.order.operator, colours.accent),
         }
         metrics = {name: f"{value:.4g}" for name, value in candidate.metrics.items()}
+        metrics |= {name: spelt(value) for name, value in params_of(state, candidate).items()}
         row = self._row(cells, metrics, caption(candidate, colours), width)
         if is_best:
             row.stylize_before(f"bold {colours.good}")
         return row
 
+    def _rank(self, candidate: Candidate, colours: Palette) -> Text:
+        if candidate is self._best:
+            return Text("★")
+        rank = str((self._find(self._ranked, candidate) or 0) + 1) if candidate.result else ""
+        return Text(rank, colours.muted)
+
+    def _data_columns(self) -> list[str]:
+        settings = [each.name for each in tuned_settings(self._state)]
+        return list(dict.fromkeys([*self._metrics[:_MAX_METRICS], *settings]))
+
     def _row(
         self, cells: dict[str, Text | str], metrics: dict[str, str], last: Text, width: int
     ) -> Text:
-        """Lays out a row. Metrics and held-out scores get what room the description can spare."""
+        """Lays out a row. Metrics, settings and held-out scores get what room the rest spares."""
         digits = len(str(len(self._state.candidates)))
         widths = _COLUMNS | {"rank": digits, "id": digits + 1}
         by, heldout = cell(cells["by"], widths.pop("by")), widths.pop("heldout")
@@ -131,7 +144,7 @@ class Leaderboard(RowList[Candidate]):
             *(cell(cells[key], size, right=key != "id") for key, size in widths.items())
         )
         spare = width - row.cell_len - by.cell_len - max(_MIN_DESCRIPTION, width // 3)
-        for name in self._metrics[:_MAX_METRICS]:
+        for name in self._data_columns():
             if (spare := spare - (size := min(max(len(name), 7), 12)) - 1) >= 0:
                 row += cell(text.one_line(metrics.get(name, "")), size, right=True)
         if self._state.spec.evaluation.heldout_seeds and spare > 2 * heldout:

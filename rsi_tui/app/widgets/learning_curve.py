@@ -2,10 +2,14 @@
 
 from rich.text import Text
 
+from rsi_engine.config.space import Setting
 from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.tuned import tuned_settings
 from rsi_tui.app.widgets.plot_pane import PlotPane
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering.search_curve import SearchCurve
+from rsi_tui.rendering.settings import setting_plot
+from rsi_tui.rendering.text import one_line
 
 _AXES = ("proposals", "episodes", "minutes", "dollars")
 
@@ -16,20 +20,37 @@ class LearningCurve(PlotPane):
     def __init__(self, state: SearchState) -> None:
         super().__init__()
         self._state, self._curve = state, SearchCurve(state)
+        self._setting: Setting | None = None  # If set, the score is drawn against this.
         self.border_subtitle = self._curve.caption()
 
     def next_view(self) -> None:
         names = [name for name in _AXES if name != "dollars" or self._state.usage.total.dollars]
-        self._curve.axis = names[(names.index(self._curve.axis) + 1) % len(names)]
-        self.border_subtitle = self._curve.caption()
+        views: list[str | Setting] = [*names, *tuned_settings(self._state)]
+        following = views.index(self._setting or self._curve.axis) + 1
+        self._show(views[following % len(views)])
+
+    def show_setting(self, name: str) -> None:
+        self._show(next(each for each in tuned_settings(self._state) if each.name == name))
+
+    def _show(self, view: str | Setting) -> None:
+        if isinstance(view, Setting):
+            self._setting = view
+            better = "higher" if self._state.task.maximise else "lower"
+            self.border_subtitle = one_line(f"by {view.name} · {better} is better")
+        else:
+            self._setting = None
+            self._curve.axis = view
+            self.border_subtitle = self._curve.caption()
         self.redraw()
 
     def next_group(self) -> None:
         names = [None, *self._state.candidates.groups]
         self._curve.group = names[(names.index(self._curve.group) + 1) % len(names)]
-        self.border_subtitle = self._curve.caption()
-        self.redraw()
+        self._show(self._curve.axis)
 
     def draw(self, width: int, height: int) -> Text:
         selected = self._state.candidates.get(self.selected.partition("@")[0])
+        if self._setting:
+            size = width, height
+            return setting_plot(self._state, self._setting, size, palette(self.app), selected)
         return self._curve.draw(width, height, palette(self.app), selected)

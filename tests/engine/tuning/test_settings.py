@@ -1,4 +1,4 @@
-"""Finds the numbers that a hyperparameter search may set, and leaves the others alone."""
+"""Finds the values that a hyperparameter search may set, and writes new ones in their place."""
 
 import json
 import random
@@ -9,11 +9,12 @@ import tomlkit
 import yaml
 
 from rsi_engine.tuning.parameters import with_values
-from rsi_engine.tuning.settings import find_settings
+from rsi_engine.tuning.settings import find_parameters
 
 
 def of_the_method(path, text):
-    return [each for each in find_settings(path, text) if not each.is_measuring]
+    found = (each for each in find_parameters(path, text) if each.is_number)
+    return [each for each in found if not (each.is_measuring or each.is_unlikely or each.is_fixed)]
 
 
 SCRIPT = """
@@ -52,6 +53,7 @@ def train(batch_size=32, *, momentum=0.9):
                 "LR": 3e-4,
                 "weight-decay": 0.01,
                 "dropout": 0,
+                "N_TRAIN": 5,
                 "best_loss": 1e9,
                 "start": 1,
                 "verbose": 1,
@@ -87,7 +89,7 @@ def train(batch_size=32, *, momentum=0.9):
             "p.add_argument('--seed', '-s', default=4)\np.add_argument('--rate', '-r', default=0.1)\n"
             "p.add_argument('--betas', nargs=2)\np.add_argument('--depth', default=18, choices=[18, 34])\n"
             "@click.option('--test-size', '-t', default=0.2)\ndef main(): pass",
-            {"rate": 0.1},
+            {"rate": 0.1, "depth": 18},
         ),
         (
             "a.py",
@@ -139,15 +141,14 @@ def test_named_numbers_are_found(path, text, expected):
 
 def test_new_values_keep_their_type_even_in_yaml():
     text = "lr: 0.1\ndepth: 4\nsame: 1e-3\n"
-    changed = edited("c.yaml", text, {"lr": 1e-5, "depth": 7.0})
+    changed = edited("c.yaml", text, {"lr": 1e-5, "depth": 7})
     assert changed == "lr: 1.0e-05\ndepth: 7\nsame: 1e-3\n"
     assert yaml.safe_load(changed)["lr"] == 1e-5
 
 
 def edited(path, text, by_name):
-    parameters = find_settings(path, text)
-    values = {each.key: by_name.get(each.name, each.value) for each in parameters}
-    return with_values(text, parameters, values)
+    parameters = find_parameters(path, text)
+    return with_values(text, [(each, by_name.get(each.name, each.value)) for each in parameters])
 
 
 @pytest.mark.parametrize(
@@ -162,13 +163,88 @@ def test_an_edit_keeps_comments_and_layout(path, text):
     assert edited(path, text, {"lr": 0.5}) == text.replace("0.125", "0.5", 1)
 
 
-def test_numbers_that_share_a_name_have_keys_of_their_own():
-    first, second = find_settings("c.json", '{"actor": {"lr": 0.1}, "critic": {"lr": 0.1}}')
-    assert first.name == second.name and first.key != second.key
+@pytest.mark.parametrize(
+    ("path", "text", "expected"),
+    [
+        ("c.json", '{"actor": {"lr": 0.1}, "critic": {"lr": 0.1}}', "actor.lr critic.lr"),
+        ("c.toml", "[a]\nlr = 0.1\n[b]\nlr = 0.1\n[[c]]\nw = [1]", "a.lr b.lr c[0].w[0]"),
+        ("c.toml", "[[a]]\nx = 2\n[b]\nx = 3\n[[a]]\nx = 4\n", "a.x b.x a.x#2"),
+        (
+            "c.yaml",
+            "net:\n  - {w: 1}\n  - {w: 2}\n---\nnet: [{w: 3}]",
+            "net[0].w net[1].w net[0].w#2",
+        ),
+        ("c.ini", "[a]\nlr = 0.1\n[b]\nlr = 0.1", "a.lr b.lr"),
+        (
+            "a.py",
+            "class Net:\n    def __init__(self, w=8):\n        self.drop = nn.Dropout(0.1)\n"
+            "opt = Adam(lr=0.1)\ncfg['lr'] = 0.2\nf(k=1), f(k=2)",
+            "Net.w Net.drop.dropout opt.Adam.lr cfg.lr f.k f.k#2",
+        ),
+    ],
+)
+def test_each_value_has_an_address_of_its_own(path, text, expected):
+    assert [each.address for each in find_parameters(path, text)] == expected.split()
+
+
+OPTIONS = """
+import argparse, dataclasses, enum, typing
+import click
+
+class Act(enum.Enum):
+    RELU = 1
+    TANH = 2
+
+@dataclasses.dataclass
+class Config:
+    act: Act = Act.RELU
+    norm: typing.Literal["batch", "layer"] = 'batch'  # Keep this.
+    depth: int | None = None
+    widths: list = dataclasses.field(default_factory=lambda: [64, 32])
+
+@click.command()
+@click.option("--fast", is_flag=True)
+@click.option("--shuffle/--no-shuffle", default=True)
+@click.option("--pool", type=click.Choice(["max", "mean"]), default="max")
+def main(**options):
+    return options
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--amp", action="store_true", help="Mixed precision.")
+parser.add_argument(
+    "--rate", "-r", type=float, default=-1
+)
+result = vars(Config()) | vars(parser.parse_args([])) | main([], standalone_mode=False)
+result["act"] = result["act"].name
+"""
+
+
+def test_a_script_sees_the_new_value_of_each_kind_of_option():
+    new = {"act": "TANH", "norm": "layer", "depth": 3, "fast": True, "shuffle": False}
+    new |= {"pool": "mean", "amp": True, "rate": 1e-5}
+    changed = edited("a.py", OPTIONS, new | {"widths[1]": 8})
+    namespace = {}
+    exec(changed, namespace)
+    assert namespace["result"] == new | {"widths": [64, 8]}
+    assert "= 'layer'  # Keep this." in changed
+    found = {each.name: each.value for each in find_parameters("a.py", changed)}
+    assert new.items() <= found.items()
+
+
+def test_thousands_of_numbers_are_all_found():
+    config = {f"k{n}": n for n in range(6000)}
+    ini = "".join(f"{name} = {value}\n" for name, value in config.items())
+    for path, text in (("a.py", f"C = {config}"), ("c.json", json.dumps(config)), ("c.ini", ini)):
+        assert len(find_parameters(path, text)) == 6000
 
 
 def random_number(rng):
     return rng.choice([rng.randint(1, 5000), round(rng.uniform(-1, 1), 3), 2.5e-7, 64, 0.9, 0.0])
+
+
+def random_value(rng):
+    words = ["relu", "no", "1e3", "null", "it's", 'a "b": #c', "é\\", "", "{}", "x, y"]
+    return rng.choice([random_number(rng), rng.choice(words), rng.random() < 0.5])
 
 
 def random_config(rng, expected, depth=0):
@@ -211,9 +287,9 @@ FORMATS = {
 
 
 @pytest.mark.parametrize("path", FORMATS)
-def test_every_number_of_a_random_config_is_found_and_can_be_set(path):
+def test_every_number_of_a_random_config_is_found_and_can_be_set_to_any_value(path):
     dump, load = FORMATS[path]
-    for seed in range(60):
+    for seed in range(30):
         rng = random.Random(seed)
         expected = {}
         config = random_config(rng, expected)
@@ -221,10 +297,13 @@ def test_every_number_of_a_random_config_is_found_and_can_be_set(path):
         parameters = of_the_method(path, text)
         assert {each.name: each.value for each in parameters} == expected, seed
 
-        new = {each.name: each.domain.value_at(rng.gauss(0, 3)) for each in parameters}
+        new = {each.name: random_value(rng) for each in parameters}
         changed = edited(path, text, new)
         assert load(changed) == with_new_numbers(config, "", new), seed
         assert changed.count("\n") == text.count("\n")
+
+        newer = {name: random_value(rng) for name in new}
+        assert load(edited(path, changed, newer)) == with_new_numbers(config, "", newer), seed
 
 
 @pytest.mark.parametrize("path", FORMATS)
@@ -236,7 +315,8 @@ def test_a_damaged_file_gives_only_places_that_hold_their_number(path):
         place = rng.randrange(len(text))
         damage = rng.choice([*"\"'{}[]:,#&*!-.\n\r\t\0\ufeff", ""])
         text = text[:place] + damage + text[place + rng.randint(0, 2) :]
-        for each in find_settings(path, text):
-            assert float(text[each.place.start : each.place.end]) == each.value, seed
-            found += 1
+        for each in find_parameters(path, text):
+            if each.is_number:
+                assert float(text[each.start : each.end]) == each.value, seed
+                found += 1
     assert found > 50

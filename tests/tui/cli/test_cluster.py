@@ -8,6 +8,7 @@ from rsi_engine.launching.planning import make_plan
 from rsi_engine.util.errors import UsageError
 from support.cli import count, query, rsi, show, spawn, wait_for, write
 from support.cluster import Cluster, reserved_port
+from support.tuning import FLAGS, PARAMS, write_trainer
 
 LOCAL = ["--sandbox", "local", "--unconfined"]
 
@@ -35,6 +36,16 @@ def test_scores_equal_those_of_one_machine(cluster):
         "Did you mean CartPole-v1"
         in rsi("eval", "CartPol-v1", *LOCAL, "--cluster", cluster.address, code=2).stderr
     )
+
+
+def test_a_script_is_tuned_on_several_workers_at_once(cluster):
+    flags = [f"--{key}={FLAGS[key]}" for key in ("command", "metric", "direction")]
+    flags += [f"--param={each}" for each in PARAMS]
+    flags += ["--cluster", cluster.address, "--concurrency", 2, "--proposals", 8, "--confirm", 0]
+    rsi("run", write_trainer(), *LOCAL, *flags, "--out", "run")
+    trials = show("run")["candidates"][:9]
+    assert {each["status"] for each in trials} == {"scored"}
+    assert len({str(each["params"]) for each in trials}) == 9
 
 
 def test_a_run_survives_the_loss_of_its_workers_and_its_scheduler(cluster):

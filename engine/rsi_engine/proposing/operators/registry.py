@@ -26,14 +26,18 @@ FREE_OPERATORS = {
 }
 OPERATORS = MODEL_OPERATORS | FREE_OPERATORS
 _TRIM = "rsi_engine.proposing.operators.trim:Trim"  # The engine asks for it, and no user can.
-_TUNE_SETTINGS = "rsi_engine.proposing.operators.repository.tune:TuneSettings"
+_TUNE_SETTINGS = "rsi_engine.proposing.operators.tune.settings:TuneSettings"
+_TUNE_BY_COST = "rsi_engine.proposing.operators.tune.by_cost:TuneByCost"
 
 
 def new_operators(task: TaskSpec) -> "dict[str, Operator]":
     """Makes the one instance of each operator that a run has."""
     classes = OPERATORS | {"trim": _TRIM}
-    if task.repository:  # A command is too slow for the many trials that `Tune` makes.
+    # A command is too slow for the many trials that `Tune` makes.
+    if task.repository or task.space.is_declared:
         classes["tune"] = _TUNE_SETTINGS
+    elif task.space.settings:
+        classes["tune"] = _TUNE_BY_COST
     operators = {name: resolve_name(path)() for name, path in classes.items()}
     if task.repository:  # Its scores are often timings, of which a few say too little.
         for operator in operators.values():

@@ -1,1 +1,1 @@
-"""Finds the numbers that have a name, in each kind of file."""
+"""Finds the values that have a name, in each kind of file."""

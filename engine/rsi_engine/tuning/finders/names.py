@@ -1,4 +1,4 @@
-"""Guesses from a name whether a number belongs to the method, or to how the method is measured."""
+"""Guesses from a name whether a value belongs to the method, or to how the method is measured."""
 
 import re
 
@@ -12,7 +12,7 @@ _MEASURING_CALL = re.compile(
 
 
 def is_measuring_name(name: str) -> bool:
-    """Says whether a name, such as `eval_batch_size`, sets its number apart for measuring."""
+    """Says whether a name, such as `eval_batch_size`, sets its value apart for measuring."""
     return bool(_MEASURING_NAME.search(in_snake_case(name)))
 
 

@@ -1,1 +1,1 @@
-"""Holds the operators for a repository, whose programs are patches to several files."""
+"""Holds what is particular to the operators of a repository, whose programs are patches."""

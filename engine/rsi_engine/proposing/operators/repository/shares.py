@@ -2,6 +2,7 @@
 
 from rsi_engine.proposing.request import ProposalRequest
 from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.tasks.repository.tunables import tunes_beside_a_model
 
 _SPLICE_SHARE = 0.15
 
@@ -10,12 +11,10 @@ def repository_shares(request: ProposalRequest, state: SearchState) -> dict[str,
     """Leaves out `mutate`, which in a training script would soon change how the loss is printed."""
     if not state.spec.models.proposers:
         return {"tune": 1.0}
-    assert state.task.repository
     shares = dict(request.with_model)
     if not state.task.prefers_new:  # There is working code to keep.
         shares["edit"] = shares.get("edit", 0) + shares.pop("new", 0)
-    repository = state.task.repository
-    if not (repository.params or (state.task.metric and repository.edit)):
+    if not tunes_beside_a_model(state.task):
         shares.pop("tune", None)
     shares["splice"] = _SPLICE_SHARE
     return {name: share for name, share in shares.items() if share}

@@ -1,1 +1,1 @@
-"""Holds the `tune` operator, which optimises a program's constants with CMA-ES."""
+"""Holds the `tune` operator: CMA-ES for many constants, or a search for hyperparameters."""

@@ -1,0 +1,82 @@
+"""Our sampler beside Optuna's TPE and GP samplers and random search, with one space and one start.
+
+A run's normalised regret is how far its best loss is above the problem's lowest, as a share of how
+far the median of the space is. It takes over an hour, most of it in Optuna's GP sampler, whose
+results are then kept.
+"""
+
+import statistics
+from collections.abc import Sequence
+
+from benchmarks import report
+from benchmarks.tuning import peers, speed
+from benchmarks.tuning.problems import REPORTED_TABLES, Problem, table
+from benchmarks.tuning.script_problems import SCRIPTS, script
+from rsi_engine.tuning import sampler
+from rsi_engine.tuning.trials import Trial
+
+SEEDS = range(10)
+_BUDGETS = (25, 50, 100)
+_TARGETS = "0.8, 0.8, 1.0"
+_PEERS = {"usual": ("TPE", "GP", "random"), "poor": ("TPE", "random")}
+
+Runs = dict[str, list[list[float]]]  # The losses of each seed's run, by method.
+
+
+def main() -> None:
+    speed.main()
+    problems = [*map(table, REPORTED_TABLES), *map(script, SCRIPTS)]
+    for start in _PEERS:
+        compare(problems, start, _PEERS[start])
+
+
+def compare(problems: Sequence[Problem], start: str, others: Sequence[str]) -> None:
+    """Prints each method's mean regret after each budget, on each problem and over all of them."""
+    print(f"  From a {start} start, after {', '.join(map(str, _BUDGETS))} evaluations:")
+    regrets = []
+    for problem in problems:
+        runs = {"ours": [our_losses(problem, start, seed) for seed in SEEDS]}
+        for peer in others:
+            runs[peer] = [peers.losses_of(peer, problem, start, seed) for seed in SEEDS]
+        regrets.append(_regrets(problem, runs))
+        report(problem.name, _row(regrets[-1]))
+    means = {
+        method: [statistics.fmean(each) for each in zip(*(r[method] for r in regrets), strict=True)]
+        for method in regrets[0]
+    }
+    report("mean", _row(means))
+    ratios = [ours / theirs for ours, theirs in zip(means["ours"], means["TPE"], strict=True)]
+    report("ours over TPE's", ", ".join(f"{ratio:.2f}" for ratio in ratios), _TARGETS)
+
+
+def our_losses(problem: Problem, start: str, seed: int) -> list[float]:
+    """Asks the sampler as `tune` does, and returns the loss of each evaluation."""
+    first = problem.start(start, seed)
+    losses = [problem.loss(first)]
+    trials = [Trial(first, "scored", -losses[0])]
+    while len(trials) < peers.EVALUATIONS:
+        values = sampler.suggest(problem.domains, first, trials, seed * 1000 + len(trials))
+        losses.append(problem.loss(values))
+        trials.append(Trial(values, "scored", -losses[-1]))
+    return losses
+
+
+def _regrets(problem: Problem, runs: Runs) -> dict[str, list[float]]:
+    """For a script, the lowest is the lowest of any run, and the median is random search's."""
+    lowest = problem.lowest
+    median = problem.median
+    if lowest is None or median is None:
+        lowest = min(min(losses) for each in runs.values() for losses in each)
+        median = statistics.median(loss for losses in runs["random"] for loss in losses[1:])
+    return {
+        method: [
+            (statistics.fmean(min(losses[:budget]) for losses in each) - lowest) / (median - lowest)
+            for budget in _BUDGETS
+        ]
+        for method, each in runs.items()
+    }
+
+
+def _row(regrets: dict[str, list[float]]) -> str:
+    cells = (" ".join([name, *(f"{each:.4f}" for each in row)]) for name, row in regrets.items())
+    return " | ".join(cells)
