@@ -17,7 +17,7 @@ from rsi_engine.config.spec import AGENT, Budget, Evaluation, Models, Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.files import parsing
-from rsi_engine.launching import project_file, repository_planning
+from rsi_engine.launching import project_file, repository_planning, space_planning
 from rsi_engine.launching.config_files import with_config
 from rsi_engine.launching.options import ALL_KEYS, PATH_KEYS, Methods
 from rsi_engine.models.agents import agent
@@ -86,6 +86,7 @@ def make_plan(
         chosen = tuple(dict.fromkeys([*chosen, "env_args"]))
     spec = _make_spec(values, loaded, env_args, chosen, with_models=with_models)
     requirements = Requirements(**values.take(Requirements))
+    params = space_planning.take_params(given)
     _refuse_left_over(given)
 
     task = msgspec.structs.replace(
@@ -99,7 +100,8 @@ def make_plan(
     behaviour = task_of(task, loaded.files.__getitem__)
     _check_task(behaviour, spec, loaded.files)
     if with_models:
-        check_search(spec, behaviour)
+        task, spec = space_planning.with_space(task, spec, loaded.files, params)
+        check_search(spec, task_of(task, loaded.files.__getitem__))
     overrides = read_overrides(paths["prompts"]) if "prompts" in paths else {}
     if "new.md" in overrides and "edit.md" not in overrides:  # Or it would hardly be used.
         task = msgspec.structs.replace(task, prefers_new=True)

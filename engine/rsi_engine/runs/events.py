@@ -10,6 +10,7 @@ from msgspec import Struct, field, structs
 
 from rsi_engine.config.origin import Origin
 from rsi_engine.config.requirements import Results
+from rsi_engine.config.space import Value
 from rsi_engine.config.spec import Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
@@ -168,6 +169,7 @@ class Written(_Event, frozen=True, kw_only=True):
     """Whatever the operator needs in order to continue from here. Only that operator reads it."""
     unpruned: str = ""
     """The code before terms with a weight of zero were removed, if there were any."""
+    params: dict[str, Value] = {}  # The value that the code gives each setting of the run's space.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from rsi_engine.config.space import Value
 from rsi_engine.files.descriptions import describe_diff
 from rsi_engine.files.parsing import InvalidProgram
 from rsi_engine.judging.first_scores import rejection
@@ -20,9 +21,11 @@ from rsi_engine.proposing.operators.base import (
 from rsi_engine.runs import commands, events
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.tuned import tuned_settings
 from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring.evaluator import Evaluator
 from rsi_engine.scoring.formatting import formatted
+from rsi_engine.tuning.locating import values_in
 
 _MAX_NAME_CHARS = 60
 _NO_DEFECT = ("similar", "read")  # Trying again after these rejections is no repair.
@@ -94,7 +97,11 @@ class CandidateWriter:
             name = "your edit"
             description = f"your edit: {self._changes(candidate, request.code)}"
         return events.Written(
-            candidate=candidate.id, code=request.code, name=name, description=description
+            candidate=candidate.id,
+            code=request.code,
+            name=name,
+            description=description,
+            params=self._params(request.code),
         )
 
     def _written(self, candidate: Candidate, proposal: Proposal) -> events.Written:
@@ -110,7 +117,11 @@ class CandidateWriter:
             # It goes through JSON now, so that a resume gives the operator the same.
             operator_state=msgspec.json.decode(msgspec.json.encode(proposal.operator_state)),
             unpruned=proposal.unpruned,
+            params=self._params(proposal.code),
         )
+
+    def _params(self, code: str) -> dict[str, Value]:
+        return values_in(tuned_settings(self._state), self._evaluator.task.file_set(code))
 
     def _not_written(
         self, candidate: Candidate, error: Exception

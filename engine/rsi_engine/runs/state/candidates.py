@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
+from rsi_engine.config.space import Value
 from rsi_engine.runs import commands, events
 
 Status = Literal["pending", "scored", "failed", "skipped"]
@@ -38,6 +39,7 @@ class Candidate:
     description: str = ""
     code: str | None = None
     unpruned: str = ""
+    params: dict[str, Value] = field(default_factory=dict)  # By the name of each tuned setting.
     result: events.Scored | None = None
     fitness: float = -math.inf
     """The score, negated if lower is better. Without a score it is below every other fitness."""
@@ -189,6 +191,7 @@ class CandidateIndex(dict[str, Candidate]):
             case events.Written():
                 candidate.code = event.code
                 candidate.unpruned = event.unpruned
+                candidate.params = event.params
                 candidate.name = event.name or candidate.name
                 candidate.description = event.description or candidate.description
                 candidate.unread = candidate.problem = candidate.defect = None
