@@ -12,8 +12,8 @@ from rsi_sandbox.worker.commands.curves import next_checkpoint
 
 _FEWEST_CHECKPOINTS = 5
 _BEST_TRIALS = 3
-_EARLIEST_SHARE = 0.1
-_EVERY_FULL_TRIAL = 8  # Settings that learn slowly and end well must get a chance to show it.
+_EARLIEST_SHARE = 0.04
+_EVERY_FULL_TRIAL = 16  # Settings that learn slowly and end well must get a chance to show it.
 
 
 def bars_for(state: SearchState, candidate: Candidate) -> tuple[float | None, ...]:
@@ -52,7 +52,7 @@ def _curve(candidate: Candidate) -> tuple[float, ...]:
 
 
 def _first_checkpoint(checkpoints: int) -> int:
-    """Returns the place of the first one that is a tenth of the way through a run."""
+    """Returns the place of the first one that is far enough into a run to say anything."""
     counts = [1]
     while len(counts) < checkpoints:
         counts.append(next_checkpoint(counts[-1]))

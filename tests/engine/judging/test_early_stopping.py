@@ -23,7 +23,7 @@ def tuned(**options):
 async def test_hopeless_trials_are_stopped_and_the_winner_is_not():
     state = await tuned()
     stopped = [each for each in state.candidates.scored if each.stopped_at]
-    assert stopped and all(each.number > 3 and each.number != 8 for each in stopped)
+    assert stopped and all(each.number > 3 for each in stopped)
     assert all(each.stopped_at < 20 and each.score > state.best.score for each in stopped)
     assert state.verdict.improved and not state.best.stopped_at
 
