@@ -82,7 +82,7 @@ def axis_marks(setting: Setting, count: int) -> dict[float, str]:
 
 
 def _shortened(value: int | float, low: float, high: float) -> int | float:
-    """Rounds to two digits, unless that would move a mark by much of the range."""
+    """Rounds to two digits, unless that would move a mark by much."""
     short = float(f"{value:.2g}")
     is_near = abs(short - value) <= _SAME_PLACE * min(high - low, high - value, value - low)
     return short if isinstance(value, float) and is_near else value

@@ -39,13 +39,17 @@ class SpaceReview:
             Offer(each.name, each.path, each.start, each.domain, is_tuned=True)
             for each in space.settings
         ]
-        others = [*chooser.lacking_values(), *left_alone(space, chooser)]
+        others = [*left_alone(space, chooser), *chooser.lacking_values()]
+        others.sort(key=lambda each: not chooser.is_known(each))
         tuned = {(each.path, each.address) for each in space.settings}
         found = [*chooser.editable, *chooser.locked]
         for each in others[:_MAX_OFFERS]:
             if (each.path, each.address) not in tuned:
+                domain = chooser.guess(each)
+                # The user is about to confirm it, so a known one may be in a protected file.
+                is_tuned = not space.settings and domain is not None and chooser.is_known(each)
                 name = shortest_name(each, found)
-                self.offers.append(Offer(name, each.path, each.value, chooser.guess(each), False))
+                self.offers.append(Offer(name, each.path, each.value, domain, is_tuned))
 
     def checked_domain(self, offer: Offer, typed: str) -> Domain:
         """Reads the values that the user gives a setting. Raises `UsageError` if they are wrong."""

@@ -3,7 +3,8 @@
 The first trials are drawn around the user's own values. After that, one Gaussian process models
 the score and another the chance of failing. The suggestion has the highest expected improvement,
 weighted by its chance of success and by its nearness to the user's values, as in πBO. That last
-weight fades as trials are made, and sooner if they beat those values.
+weight fades as trials are made, and sooner if they beat those values. Every second suggestion is
+chosen from only a few points, which are bred from the best trials.
 """
 
 import itertools
@@ -30,6 +31,11 @@ _REFINEMENTS = 2
 _CHANCE_OF_THE_BEST = 0.4  # A step starts from the best trial, or else from the next, and so on.
 _SPREADS = (0.02, 0.06, 0.15, 0.4)
 _MOVED_AT_MOST = 4  # A step moves about so many settings, or fewer.
+_BEFORE_BREEDING = 8
+_SHARE_OF_PARENTS = 0.15
+_CHILDREN = 8
+_CHILD_SPREAD = 0.08
+_CHILD_SHARE_MOVED = 0.5
 _POINTS_REFINED = 8
 _BEST_KEPT = 400  # With more trials, the models see only the best and the latest.
 _LATEST_KEPT = 200
@@ -57,7 +63,11 @@ def suggest(
         weight = _PRIOR_WEIGHT * trust**3 / settled
         if stays_near_prior:
             weight = _PRIOR_WEIGHT
-        points = _most_promising(_Promise(space, trials, centre, weight), space, rng)
+        promise = _Promise(space, trials, centre, weight)
+        if len(trials) > _BEFORE_BREEDING and len(trials) % 2 == 0:
+            points = _bred(promise, space, rng)
+        else:
+            points = _most_promising(promise, space, rng)
     elif stays_near_prior or _draws_near_prior(len(trials), trust):
         points = space.near(np.tile(centre, (_DRAWS, 1)), _FIRST_SPREAD, _FIRST_SHARE_MOVED)
     else:
@@ -146,6 +156,17 @@ def _most_promising(promise: _Promise, space: Coordinates, rng: np.random.Genera
         points = np.vstack([points, refined])
         promises = np.append(promises, promise.at(refined))
     return points[np.argsort(-promises, kind="stable")]
+
+
+def _bred(promise: _Promise, space: Coordinates, rng: np.random.Generator) -> Array:
+    """Mixes the settings of the best trials, moves them a little, and sorts these few points.
+
+    Where scores are rugged, the model's own choice goes too often to the edges of the space.
+    """
+    parents = promise.best_first[: max(2, int(_SHARE_OF_PARENTS * len(promise.best_first)))]
+    rows = rng.integers(len(parents), size=(_CHILDREN, space.size))
+    points = space.near(parents[rows, np.arange(space.size)], _CHILD_SPREAD, _CHILD_SHARE_MOVED)
+    return points[np.argsort(-promise.at(points), kind="stable")]
 
 
 def _worth_modelling(trials: Sequence[Trial]) -> list[Trial]:

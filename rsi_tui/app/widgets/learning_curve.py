@@ -35,10 +35,12 @@ class LearningCurve(PlotPane):
     def _show(self, view: str | Setting) -> None:
         if isinstance(view, Setting):
             self._setting = view
+            self.border_title = "Trials"
             better = "higher" if self._state.task.maximise else "lower"
             self.border_subtitle = one_line(f"by {view.name} · {better} is better")
         else:
             self._setting = None
+            self.border_title = "Learning curve"
             self._curve.axis = view
             self.border_subtitle = self._curve.caption()
         self.redraw()

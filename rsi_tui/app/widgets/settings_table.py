@@ -31,7 +31,7 @@ class SettingsTable(RowList[SettingResult]):
         name: str
 
     def __init__(self, state: SearchState) -> None:
-        super().__init__("Settings", id="family")
+        super().__init__("Hyperparameters", id="family")
         self.border_subtitle = "↑ ↓ plot the score against one"
         self._state = state
         self._importances: dict[str, float] = {}

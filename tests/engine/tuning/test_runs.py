@@ -63,7 +63,12 @@ async def test_a_winner_that_is_trimmed_has_the_values_of_its_patch():
 async def test_a_setting_is_still_tuned_once_a_model_has_moved_it(server):
     server.script = lambda prompt: edit("train.py", "IDLE = 1", "IDLE = 1\nloss_offset = -1")
     root = write_trainer()
-    options = {"edit": ["train.py", "config.json"], "operators": "edit:1,tune:2", "confirm": 0, "generation_concurrency": 1}
+    options = {
+        "edit": ["train.py", "config.json"],
+        "operators": "edit:1,tune:2",
+        "confirm": 0,
+        "generation_concurrency": 1,
+    }
     state = await inprocess.run(root, server=server, param=PARAMS, proposals=8, **FLAGS | options)
     edited = [each for each in state.candidates.scored if "loss_offset = -1" in each.code]
     assert {each.order.operator for each in edited} == {"edit", "tune"}
