@@ -10,15 +10,17 @@ from msgspec import Struct, field, structs
 
 from rsi_engine.config.origin import Origin
 from rsi_engine.config.requirements import Results
+from rsi_engine.config.space import Value
 from rsi_engine.config.spec import Spec
 from rsi_engine.config.study import Study
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.runs.commands import Command
 from rsi_engine.runs.findings import Finding, VerdictOutcome
+from rsi_engine.runs.hot_spots import HotSpot
 from rsi_engine.util.errors import RunError
 from rsi_engine.util.stats import ONE_SIDED
 from rsi_sandbox.call_protocol import CallsReport
-from rsi_sandbox.outcomes import Observation, OutputsReport
+from rsi_sandbox.outcomes import Observation, OutputsReport, StyleReport
 from rsi_sandbox.protocol import Report
 from rsi_sandbox.trace_protocol import CommandTrace
 
@@ -59,6 +61,7 @@ class Opened(_Event, frozen=True, kw_only=True):
     device: str | None = None
     format: int = 1
     scorer: str = ""  # A hash of the task's files, by which a resume knows that they are the same.
+    machine: str = ""  # Its processor and its system, in words.
 
 
 class Froze(_Event, frozen=True, kw_only=True):
@@ -166,6 +169,7 @@ class Written(_Event, frozen=True, kw_only=True):
     """Whatever the operator needs in order to continue from here. Only that operator reads it."""
     unpruned: str = ""
     """The code before terms with a weight of zero were removed, if there were any."""
+    params: dict[str, Value] = {}  # The value that the code gives each setting of the run's space.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
@@ -210,6 +214,8 @@ class Scored(_Event, frozen=True, kw_only=True):
     trace: str = ""  # How the program behaved, in words. Only a run with a model has these two.
     contract: str = ""  # The calls that the scorer makes. Only the starting program has this.
     observations: tuple[Observation, ...] = ()  # A policy has none.
+    hot_spots: tuple[HotSpot, ...] = ()  # A repository's leader has them, in a run with a model.
+    is_unchecked: bool = False  # Whether a slow `--check` was not run, since it would not lead.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
@@ -329,6 +335,7 @@ class Inspected(_Event, frozen=True, kw_only=True):
     calls: CallsReport | None = None
     outputs: OutputsReport | None = None
     trace: CommandTrace | None = None
+    style: StyleReport | None = None
 
 
 class Refused(_Event, frozen=True, kw_only=True):
