@@ -16,9 +16,9 @@ def write_trainer(root="trainer"):
     """Its loss is lowest at a rate of 0.03, a depth of 9 and the kind `b`."""
     script = """
         import argparse, json, math
-        IDLE = 1
 
         parser = argparse.ArgumentParser()
+        IDLE = 1
         parser.add_argument("--lr", type=float, default=1e-4)  # The step.
         parser.add_argument("--kind", default="a")
         args = parser.parse_args()

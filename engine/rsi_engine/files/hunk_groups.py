@@ -38,6 +38,18 @@ def linked_groups(patch: str) -> list[list[Hunk]]:
     return list(groups.values())
 
 
+def line_groups(patch: str) -> list[list[Hunk]]:
+    """Returns each changed line as a group of its own, for a patch that only changes values."""
+    groups = []
+    for hunk in hunks_of(patch):
+        if len(hunk.old) != len(hunk.new):
+            groups.append([hunk])
+            continue
+        for offset, (old, new) in enumerate(zip(hunk.old, hunk.new, strict=True)):
+            groups.append([hunk._replace(start=hunk.start + offset, old=(old,), new=(new,))])
+    return groups
+
+
 def _shared_names(hunk: Hunk) -> set[str]:
     """Returns the names that other files may use, whose meaning the hunk changes."""
     defined = {defined_name(line) for line in set(hunk.old) ^ set(hunk.new)}

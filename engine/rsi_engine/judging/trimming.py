@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from rsi_engine.files.hunk_groups import linked_groups
+from rsi_engine.files.hunk_groups import line_groups, linked_groups
 from rsi_engine.files.patches import Hunk
 from rsi_engine.judging.criteria.base import Inspection
 from rsi_engine.judging.criteria.calls import KnownCalls
@@ -54,7 +54,7 @@ def next_step(state: SearchState) -> Trial | events.Asked | events.Picked | even
         is_sound = trimmed.result and not trimmed.flaw
         return events.Picked(candidate=trimmed.id) if is_sound else None
     trials = [each for each in confirmation.ablations if each.candidate == winner.id]
-    count = len(linked_groups(str(winner.code)))
+    count = len(_groups(state, winner))
     dropped = sum(not each.needed for each in trials)
     hunk = _next_hunk(trials, count) if count - dropped > 1 else None
     if hunk is not None:
@@ -73,7 +73,7 @@ def needed_hunks(state: SearchState, winner: Candidate, without: int = -1) -> li
     """Returns the winner's hunks, less those that trials have dropped and the group `without`."""
     ablations = state.confirmation.ablations if state.confirmation else []
     dropped = {each.hunk for each in ablations if each.candidate == winner.id and not each.needed}
-    groups = enumerate(linked_groups(str(winner.code)))
+    groups = enumerate(_groups(state, winner))
     return [hunk for n, group in groups if n not in dropped and n != without for hunk in group]
 
 
@@ -87,7 +87,7 @@ async def run_trial(writer: EventWriter[SearchState], evaluator: Evaluator, tria
     comparison = _Comparison(evaluator, winner, task.file_set("").with_only(hunks).code)
     with writer.live.doing(winner.id, "being scored without one of its changes"):
         needed = await comparison.shows_loss()
-    group = linked_groups(str(winner.code))[trial.hunk]
+    group = _groups(state, winner)[trial.hunk]
     result = events.Ablated(
         candidate=winner.id,
         hunk=trial.hunk,
@@ -164,6 +164,14 @@ class _Comparison:
         self.error = outcome.failure.message if outcome.failure else None
         tested = side.tested + outcome.observations
         return replace(side, tested=tested, failure=self.error, is_unchecked=outcome.is_unchecked)
+
+
+def _groups(state: SearchState, winner: Candidate) -> list[list[Hunk]]:
+    """Returns the parts of a patch that can be left out. A tuned setting needs no neighbour."""
+    line = state.candidates.ancestry(winner)[1:]
+    if winner.params and all(each.order.operator == "tune" for each in line):
+        return line_groups(str(winner.code))
+    return linked_groups(str(winner.code))
 
 
 def _gain(state: SearchState, winner: Candidate) -> float:

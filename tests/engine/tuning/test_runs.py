@@ -54,9 +54,9 @@ async def test_an_unedited_script_is_tuned_within_its_guard_and_the_results_are_
 
 async def test_a_winner_that_is_trimmed_has_the_values_of_its_patch():
     root = write_trainer()
-    params = ["IDLE=5,6", "depth=3..9"]
+    params = ["IDLE=5,6", "lr=0.01..0.05"]
     state = await inprocess.run(root, param=params, proposals=3, **FLAGS)
-    assert state.best.order.operator == "trim" and "train.py" not in state.best.code
+    assert state.best.order.operator == "trim" and "+IDLE" not in state.best.code
     assert state.best.params["IDLE"] == 1
 
 
