@@ -47,7 +47,8 @@ _TRAIN = """
             hidden, error = predict(x[batch], mask)
             error[np.arange(8), y[batch]] -= 1
             back = error @ weights[1].T * (hidden > 0) * mask
-            for weight, speed, gradient in zip(weights, speeds, (x[batch].T @ back, hidden.T @ error)):
+            gradients = x[batch].T @ back, hidden.T @ error
+            for weight, speed, gradient in zip(weights, speeds, gradients):
                 speed *= momentum
                 speed += gradient / 8 + weight_decay * weight
                 weight -= lr * speed

@@ -55,7 +55,7 @@ _TOOLS = (
     _Known(
         "black",
         _PYTHON,
-        r"\bblack\b",
+        r"\[tool\.black\]|(?m:id: black$)|\bblack (--check|\.)",
         "black --version",
         'black --quiet --stdin-filename "$1" -',
         formats=True,
@@ -125,7 +125,10 @@ class StyleTools:
         names = [path for path in snapshot.sizes if "/" not in path]
         texts = [snapshot.read(p) or "" for p in filter(_SETTINGS_FILE.fullmatch, snapshot.sizes)]
         settings = re.sub(r"(?m)(^|\s)#.*", "", "\n".join([*names, *texts]))
-        self._named = [each for each in _TOOLS if re.search(each.sign, settings)]
+        named = {each.name: each for each in _TOOLS if re.search(each.sign, settings)}
+        if "black" in named:  # Such a project only lints with ruff, and the two can disagree.
+            named.pop("ruff format", None)
+        self._named = list(named.values())
 
     def for_files(self, paths: Iterable[str]) -> list[StyleTool]:
         """Returns each tool that any of these files is for."""
