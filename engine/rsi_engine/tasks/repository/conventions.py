@@ -113,8 +113,9 @@ def contributor_rules(snapshot: Snapshot) -> list[Rules]:
     room = _MAX_RULES_CHARS
     for place, text in enumerate(texts[:_MAX_RULES_FILES], 1):
         later = sum(map(len, texts[place:_MAX_RULES_FILES]))
-        rules.append(Rules(by_text[text], clipped(text, room - min(later, room // 2))))
-        room -= len(rules[-1].text)
+        limit = room - min(later, room // 2)
+        rules.append(Rules(by_text[text], clipped(text, limit)))
+        room -= min(len(text), limit)
     return rules
 
 
