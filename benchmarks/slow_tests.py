@@ -29,7 +29,7 @@ _GAINS = (5, 13)
 _SLOWER = (1, 8, 11, 17)
 _WRONG = (3, 6, 15, 18)
 _ONCE = "    return len(set(items))"
-_AGAIN = "    return max(len(set(items)) for _ in range(30))"
+_AGAIN = "    return max(len(set(items)) for _ in range(200))"
 _BENCH = """
     import importlib, os, random
     rng = random.Random(int(os.environ.get("RSI_SEED", 0)))
