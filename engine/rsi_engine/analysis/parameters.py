@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import NamedTuple
 
-from rsi_engine.config.space import Choices, Setting, Value, spelt
+from rsi_engine.config.space import Choices, Range, Setting, Value, spelt
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import FORK, START, TRIM, Candidate
 from rsi_engine.runs.state.tuned import params_of, tuned_settings
@@ -73,7 +73,7 @@ def axis_marks(setting: Setting, count: int) -> dict[float, str]:
         values = list(domain.values[:: (len(domain.values) - 1) // count + 1])
     else:
         even = (domain.value_at(step / (count - 1)) for step in range(count))
-        values = [_shortened(value, domain.low, domain.high) for value in even]
+        values = [_shortened(value, domain) for value in even]
     marks = {domain.position_of(value): spelt(value) for value in values}
     start = domain.position_of(setting.start)
     if not -_SAME_PLACE < start < 1 + _SAME_PLACE:
@@ -81,8 +81,11 @@ def axis_marks(setting: Setting, count: int) -> dict[float, str]:
     return marks
 
 
-def _shortened(value: int | float, low: float, high: float) -> int | float:
-    """Rounds to two digits, unless that would move a mark by much."""
-    short = float(f"{value:.2g}")
-    is_near = abs(short - value) <= _SAME_PLACE * min(high - low, high - value, value - low)
-    return short if isinstance(value, float) and is_near else value
+def _shortened(value: int | float, domain: Range) -> int | float:
+    """Rounds to as few digits as leave a mark near its place."""
+    for digits in (1, 2, 3):
+        short = type(value)(float(f"{value:.{digits}g}"))
+        is_near = abs(domain.position_of(short) - domain.position_of(value)) < _SAME_PLACE
+        if is_near and domain.holds(short):
+            return short
+    return value

@@ -210,7 +210,7 @@ def main(**options):
     return options
 
 parser = argparse.ArgumentParser()
-parser.add_argument("--amp", action="store_true", help="Mixed precision.")
+parser.add_argument("--amp", action=("store_true"), help="Mixed precision.")
 parser.add_argument(
     "--rate", "-r", type=float, default=-1
 )

@@ -190,15 +190,15 @@ class _Finder:
         if "default" in keywords:
             yield keywords["default"], at
             return
-        action = _text_in(keywords.get("action"))
-        if action in _SWITCHES:
-            self._note_switch(keywords["action"], at, default=_SWITCHES[action])
-        elif "is_flag" in keywords:
-            self._note_switch(keywords["is_flag"], at, default=False)
+        for keyword in call.keywords:
+            action = _text_in(keyword.value)
+            if keyword.arg == "is_flag" or (keyword.arg == "action" and action in _SWITCHES):
+                self._note_switch(keyword, at, default=_SWITCHES.get(action, False))
 
-    def _note_switch(self, last: ast.expr, at: _Position, *, default: bool) -> None:
-        """Notes a switch that has no `default=`, which is then written after the node `last`."""
-        parameter = self._parameter(last, at)
+    def _note_switch(self, keyword: ast.keyword, at: _Position, *, default: bool) -> None:
+        """Notes a switch that has no `default=`, which is then written after this keyword."""
+        # The keyword's own end lies beyond any brackets around its value.
+        parameter = self._parameter(ast.copy_location(ast.Constant(default), keyword), at)
         self._found.append(
             parameter._replace(start=parameter.end, value=default, template=", default={}")
         )
