@@ -1,8 +1,8 @@
 """Our sampler beside Optuna's TPE and GP samplers and random search, with one space and one start.
 
 A run's normalised regret is how far its best loss is above the problem's lowest, as a share of how
-far the median of the space is. It takes over an hour, most of it in Optuna's GP sampler, whose
-results are then kept.
+far the median of the space is. It takes about an hour, most of it in the other tools, whose results
+are then kept.
 """
 
 import statistics
@@ -15,10 +15,10 @@ from benchmarks.tuning.script_problems import SCRIPTS, script
 from rsi_engine.tuning import sampler
 from rsi_engine.tuning.trials import Trial
 
-SEEDS = range(10)
+_SEEDS = 10
+_SEEDS_WITH_GP = 6  # A run of that sampler takes 20 s.
 _BUDGETS = (25, 50, 100)
 _TARGETS = "0.8, 0.8, 1.0"
-_PEERS = {"usual": ("TPE", "GP", "random"), "poor": ("TPE", "random")}
 
 Runs = dict[str, list[list[float]]]  # The losses of each seed's run, by method.
 
@@ -26,18 +26,22 @@ Runs = dict[str, list[list[float]]]  # The losses of each seed's run, by method.
 def main() -> None:
     speed.main()
     problems = [*map(table, REPORTED_TABLES), *map(script, SCRIPTS)]
-    for start in _PEERS:
-        compare(problems, start, _PEERS[start])
+    compare(problems, "usual", ("TPE", "random"))
+    compare(problems, "poor", ("TPE", "random"))
+    compare(problems, "usual", ("TPE", "GP", "random"), _SEEDS_WITH_GP)
 
 
-def compare(problems: Sequence[Problem], start: str, others: Sequence[str]) -> None:
-    """Prints each method's mean regret after each budget, on each problem and over all of them."""
-    print(f"  From a {start} start, after {', '.join(map(str, _BUDGETS))} evaluations:")
+def compare(
+    problems: Sequence[Problem], start: str, others: Sequence[str], seeds: int = _SEEDS
+) -> None:
+    """Prints each method's mean regret after each budget, for each problem and for all."""
+    budgets = ", ".join(map(str, _BUDGETS))
+    print(f"  From a {start} start, on {seeds} seeds, after {budgets} evaluations:")
     regrets = []
     for problem in problems:
-        runs = {"ours": [our_losses(problem, start, seed) for seed in SEEDS]}
+        runs = {"ours": [our_losses(problem, start, seed) for seed in range(seeds)]}
         for peer in others:
-            runs[peer] = [peers.losses_of(peer, problem, start, seed) for seed in SEEDS]
+            runs[peer] = [peers.losses_of(peer, problem, start, seed) for seed in range(seeds)]
         regrets.append(_regrets(problem, runs))
         report(problem.name, _row(regrets[-1]))
     means = {
