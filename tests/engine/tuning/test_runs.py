@@ -105,15 +105,18 @@ def write_task():
 ONE_FILE = {"param": ["LR=1e-5..1.0:log", "KIND=a,b,c"], "concurrency": 1}
 
 
-async def test_one_file_is_tuned_by_its_params_alone_and_a_fork_builds_on_its_trials(hill):
+async def test_one_file_is_tuned_by_its_params_alone(hill):
     state = await inprocess.run(write_task(), proposals=20, **ONE_FILE)
     assert state.best.score > 2.7 and 'KIND = "c"\nOTHER = 2.0' in state.best.code
     assert all(each.order.operator == "tune" for each in state.candidates.scored[1:])
 
+
+async def test_a_fork_tries_only_what_its_inherited_trials_have_not(hill):
+    params = ["KIND=a,b,c", "OTHER=2.0,3.0,4.0"]
+    await inprocess.run(write_task(), param=params, proposals=4, concurrency=1)
     plan = await plan_fork(RunFolder(Path("run").absolute()), None, {"proposals": 4})
     fork = await inprocess.finish(await launch.create_run(plan, Path("fork")))
-    new = [each.score for each in fork.candidates.scored if each.order.operator == "tune"]
-    assert len(new) == 4 and max(new) > 2
+    assert len(fork.candidates) == len(fork.candidates.scored) == 9
 
 
 @pytest.mark.parametrize(("slow_seconds", "is_searched"), [(0.0, True), (1e9, False)])
