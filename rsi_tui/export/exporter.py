@@ -11,7 +11,7 @@ from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.best_patch import best_patch
 from rsi_engine.runs.storage.reader import open_reader
-from rsi_engine.runs.storage.report import REPORT, markdown_report
+from rsi_engine.runs.storage.report import REPORT, has_report, markdown_report
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import UsageError, explaining_os_errors
@@ -80,8 +80,8 @@ def _write(
     if state.best and not state.task.repository:
         write_file(best := to / f"best{suffix}", str(state.best.code).encode())
         written.append(best)
-    if state.task.change and state.verdict:
-        write_file(to / REPORT, markdown_report(state, state.task.change, state.verdict).encode())
+    if has_report(state):
+        write_file(to / REPORT, markdown_report(state).encode())
         written.append(to / REPORT)
     if state.best and isinstance(state, SearchState) and not state.task.change:
         write_file(patch := to / "best.patch", best_patch(state).encode())

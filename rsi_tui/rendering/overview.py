@@ -159,6 +159,8 @@ def _winner_lines(reader: RunReader) -> Iterator[Text]:
     if best:
         path = text.short_path(reader.folder.best_program(state.task.suffix))
         yield _labelled("Patch" if state.task.repository else "Program", path)
+    if can_apply(state) and (reader.folder.path / REPORT).exists():
+        yield _labelled("Report", text.short_path(reader.folder.path / REPORT))
     if can_apply(state):
         yield _labelled("Apply", f"rsi-tui apply {state.id}")
 

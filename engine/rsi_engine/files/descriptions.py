@@ -7,12 +7,18 @@ from rsi_engine.files.patches import Hunk, common_length, hunks_of
 
 _MAX_SNIPPET_CHARS = 36
 _MAX_NAMED = 3
+_OWN_WORDS = re.compile(r"(^|: )(\+\d+ −\d+ lines |(\S+:|line )\d+: `).*")
 _TOKEN = re.compile(r"\s*(?:[\w.]+|\S)")
 
 
 def describe_diff(diff: str, *, names_files: bool) -> str:
     """Quotes a change to one line, and counts a larger one."""
     return _describe(hunks_of(diff), names_files=names_files)
+
+
+def without_diff_description(description: str) -> str:
+    """Returns what someone wrote before any text of `describe_diff`, which trimming can outdate."""
+    return _OWN_WORDS.sub("", description)
 
 
 def describe_hunk(hunk: Hunk) -> str:

@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from markdown_it import MarkdownIt
 
 import rsi_engine
 from rsi_engine.launching.verify_planning import plan_verification
@@ -89,7 +90,7 @@ def test_the_exit_status_gives_the_outcome_on_a_resume_too(root, new, code, outc
     verdict = show("run")["verdict"]
     assert (verdict["outcome"], verdict["improved"]) == (outcome, False)
     assert ("failed" in statuses(verdict).values()) == (outcome == "refused")
-    assert "<b>" not in Path("run/report.md").read_text()
+    assert "<b>" not in MarkdownIt().enable("table").render(Path("run/report.md").read_text())
     rsi("resume", "run", code=code)
 
 

@@ -1,6 +1,7 @@
 """Tests that a user's templates work on a repository, and read only frozen views."""
 
 import dataclasses
+import re
 import shutil
 from pathlib import Path
 
@@ -50,14 +51,15 @@ async def test_repository_md_is_refused_with_a_step_that_works(server):
     with pytest.raises(
         UsageError, match=r"repository\.md is no longer a prompt.*edit\.md.*Copy it"
     ):
-        make_plan(str(root), COST_FLAGS | {"prompts": prompts, "param": ["COST"]})
+        make_plan(str(root), COST_FLAGS | {"prompts": prompts, "param": ["lib/a.py:COST"]})
     (prompts / "repository.md").rename(prompts / "edit.md")
     server.script = [CHEAPER_A, CHEAPER_A]
     for out, own in (("shipped", {}), ("own", {"prompts": prompts})):
         await inprocess.run(
             root, server=server, operators="edit", proposals=1, out=out, **OPTIONS, **own
         )
-    assert server.prompts[0] == server.prompts[1]
+    shipped, own = (re.sub(r"`Description:` \(.*?\)", "", each) for each in server.prompts)
+    assert shipped == own  # But for that wording, which the old copy has from its release.
 
 
 async def test_a_stored_run_goes_on_with_its_repository_md(server):
@@ -75,7 +77,7 @@ async def test_a_stored_run_goes_on_with_its_repository_md(server):
 def test_a_view_is_a_frozen_copy():
     driver = SearchDriver("elite")
     child = driver.order(parents=("c0",))
-    start = Programs(driver.state.candidates, None, None, False, False)["c0"]
+    start = Programs(driver.state, None, None, False, False)["c0"]
     assert [each.id for each in start.children] == [child]
     start.result.metrics["added"] = 1
     assert driver.state.candidates["c0"].metrics == {}

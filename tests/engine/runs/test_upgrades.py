@@ -42,8 +42,7 @@ async def test_tuning_starts_again_if_its_stored_values_have_no_names():
     assert [each.operator_state for each in written[1:4]] == [None] * 3
     assert len(written) == 7
     for each in written[4:]:
-        names = [key.partition("@")[0] for key in each.operator_state["values"]]
-        assert names == ["config.json:betas[0]", "config.json:betas[1]", "config.json:lr"]
+        assert sorted(each.operator_state["params"]) == ["betas[0]", "betas[1]", "lr"]
 
 
 async def test_the_first_dqn_keeps_learning_without_the_later_options():

@@ -54,7 +54,7 @@ def test_a_speed_up_in_two_files_survives_a_kill_and_is_committed(server):
     git(root, "switch", "faster")
     message = git(root, "log", "-1", "--format=%B")
     assert (
-        message.startswith("Cut wall time from")
+        message.startswith("Speed up vocabulary and most_common\n")
         and "% interval" in " ".join(message.split())
         and CHECK in message
     )

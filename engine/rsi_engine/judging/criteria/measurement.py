@@ -103,5 +103,5 @@ class Measurement(Criterion):
         if trace.scorer and self.task.protection.rule(trace.scorer.path):
             detail += f", and {self.state.task.metric} comes from the protected {trace.scorer}"
         elif trace.scorer:
-            detail += f", but --edit lets {trace.scorer} change, which computes the score"
+            detail += f", but {trace.scorer}, which computes the score, is open to change"
         return detail

@@ -7,7 +7,7 @@ from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.best_patch import best_patch
-from rsi_engine.runs.storage.report import REPORT, markdown_report
+from rsi_engine.runs.storage.report import REPORT, has_report, markdown_report
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.files import write_atomically
 
@@ -28,9 +28,8 @@ class DerivedFiles:
         self._write_programs()
         if state.task.change is None:
             self._write_best(has_result=has_result)
-        if has_result and state.task.repository and state.verdict:
-            text = markdown_report(state, state.task.change, state.verdict)
-            write_atomically(self._folder.path / REPORT, text.encode())
+        if has_result and has_report(state):
+            write_atomically(self._folder.path / REPORT, markdown_report(state).encode())
         elif state.task.repository and not state.verdict:
             (self._folder.path / REPORT).unlink(missing_ok=True)  # The search has gone on.
         if isinstance(state, SearchState) and any(map(_is_plan, new_events)):

@@ -4,10 +4,10 @@ import re
 from collections import Counter
 from pathlib import PurePosixPath
 
-from rsi_engine.files.descriptions import describe_hunk
+from rsi_engine.files.descriptions import describe_hunk, without_diff_description
 from rsi_engine.files.patches import Hunk, hunks_of, make_patch
 from rsi_engine.runs.state.base import RunState
-from rsi_engine.runs.state.candidates import START, Candidate
+from rsi_engine.runs.state.candidates import START, TRIM, Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.util.words import listed
 from rsi_sandbox.worker.commands import units
@@ -44,12 +44,17 @@ def steps(state: RunState, candidate: Candidate) -> list[str]:
     hunks = hunks_of(patch_of(state, candidate))
     kept = _lines_of(hunks)
     told = []
+    is_cut = False
     for each in _lineage(state, candidate):
         parent = state.candidates.first_parent(each)
         own = _lines_of(hunks_of(patch_of(state, each)))
         own -= _lines_of(hunks_of(patch_of(state, parent)))
-        if each.order.model and each.description and not own.isdisjoint(kept):
-            told.append(_sentence(each.description))
+        words = without_diff_description(each.description) if each.order.model else ""
+        if words and not own.isdisjoint(kept):
+            told.append(_sentence(words))
+            is_cut = is_cut or (candidate.order.operator == TRIM and not own <= kept)
+    if is_cut:
+        told.append("What the gain did not need of this is left out.")
     lines = list(dict.fromkeys(told)) or [describe_hunk(hunk) for hunk in hunks]
     if len(lines) > _MAX_STEPS:
         return [*lines[:_MAX_STEPS], f"There are {len(lines) - _MAX_STEPS:,} more edits."]

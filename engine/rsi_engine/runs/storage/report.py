@@ -20,9 +20,16 @@ _MAX_FILES_LISTED = 200
 _MEASURING = ("seeds", "heldout_seeds", "timeout", "memory", "image", "base_image")
 
 
-def markdown_report(state: RunState, change: Change | None, verdict: Verdict) -> str:
+def has_report(state: RunState) -> bool:
+    """Says whether a run is on a repository, and has its verdict."""
+    return bool(state.task.repository and state.verdict)
+
+
+def markdown_report(state: RunState) -> str:
     """Returns the report. Whatever a model, a program or a user wrote stays plain text."""
-    assert state.best
+    verdict = state.verdict
+    change = state.task.change
+    assert verdict and state.best
     opening, _, grounds = verdict.text.partition(": ")
     sections = [
         f"# {opening}",
