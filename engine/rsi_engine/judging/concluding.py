@@ -28,7 +28,7 @@ Step = events.Event | DueInspection | Measurement
 def step_if_unchecked(
     state: SearchState, task: Task, candidate: Candidate
 ) -> DueInspection | events.Refused | None:
-    """Runs the slow check on a candidate that did not lead when it was scored."""
+    """Runs the slow check on a candidate that had no clear lead when it was scored."""
     if candidate.flaw or not (candidate.result and candidate.result.is_unchecked):
         return None
     start = side_of(state, state.candidates[START])

@@ -24,11 +24,9 @@ def next_step(state: SearchState, task: Task, reason: str, now: float) -> Step |
     if confirmation is None:
         return _plan(state, reason, now)
     leader = state.leaders.history[-1]
-    first_step = concluding.step_if_unchecked(state, task, leader) or noise.next_probe(
-        state, leader
-    )
-    if first_step:
-        return first_step
+    probe = noise.next_probe(state, leader)
+    if probe:  # It would take a failed check for noise.
+        return concluding.step_if_unchecked(state, task, leader) or probe
     winner = state.leaders.winner
     if winner is None or winner.flaw:
         return picking.next_step(state, confirmation)

@@ -12,9 +12,9 @@ from rsi_engine.tasks.repository.profiles import profile_text
 from rsi_engine.tasks.repository.task import RepositoryTask
 from rsi_sandbox.outcomes import Outcome
 
-_MAX_REPEATS = 4
 _SHARE_OF_CHECK = 0.25
-_CLEAR_DEVIATIONS = 4
+_CLEAR_DEVIATIONS = 3
+_CLEAR_SHARE = 0.2  # A lead of this share of the score is clear, however noisy that is.
 
 
 def would_lead(state: SearchState, id: str, score: float) -> bool:
@@ -25,14 +25,15 @@ def would_lead(state: SearchState, id: str, score: float) -> bool:
 
 
 async def with_check(evaluator: Evaluator, id: str, outcome: Outcome) -> Outcome:
-    """Runs the check that scoring has left out, if the candidate would lead."""
+    """Runs the check that scoring has left out, if the candidate clearly leads."""
     state = evaluator.state
     task = evaluator.task
     if not (outcome.is_unchecked and isinstance(task, RepositoryTask)):
         return outcome
     code = str(state.candidates[id].code)
-    outcome = await _timed_again(evaluator, id, outcome)
-    if outcome.failure or not would_lead(state, id, outcome.mean):
+    if _leads_clearly(state, outcome) and _is_cheap_to_repeat(state, outcome):
+        outcome = await _middle_of_three(evaluator, code, outcome)
+    if not _leads_clearly(state, outcome):
         return outcome
     checked = await evaluator.do(task.check_job(code, state.search_seeds[0]))
     if checked.failure:
@@ -40,25 +41,36 @@ async def with_check(evaluator: Evaluator, id: str, outcome: Outcome) -> Outcome
     return replace(outcome, check_seconds_saved=0.0)
 
 
-async def _timed_again(evaluator: Evaluator, id: str, outcome: Outcome) -> Outcome:
-    """Replaces a score that may lead by luck, since a few runs cost less than a slow check."""
-    state = evaluator.state
+def _leads_clearly(state: SearchState, outcome: Outcome) -> bool:
+    """Leaves a lead within the noise to the end of the search, where any winner is checked."""
+    if outcome.failure:
+        return False
     noise = state.evidence.noise
-    start = state.candidates[START].result
-    if noise is None or not noise.by_repeat or start is None or not start.score:
-        return outcome
+    start = state.candidates[START].score
     leader = state.leaders.history[-1].fitness
-    clear_lead = _CLEAR_DEVIATIONS * noise.deviation * abs(leader / start.score)
-    run_seconds = sum(each.seconds or 0.0 for each in outcome.observations)
-    affordable = int(_SHARE_OF_CHECK * outcome.check_seconds_saved / run_seconds)
-    for repeat in range(min(affordable, _MAX_REPEATS)):
-        lead = 0.0 if outcome.failure else state.task.sign * outcome.mean - leader
-        if lead <= 0 or (repeat and lead >= clear_lead):
-            break
-        again = await evaluator.score(str(state.candidates[id].code), state.search_seeds)
-        episodes = outcome.episodes + again.episodes
-        outcome = replace(again, episodes=episodes, steps=episodes)
-    return outcome
+    share = 0.0
+    if noise and noise.by_repeat and start and state.spec.confirm != 0:
+        share = min(_CLEAR_DEVIATIONS * noise.deviation / abs(start), _CLEAR_SHARE)
+    return state.task.sign * outcome.mean > leader + share * abs(leader)
+
+
+def _is_cheap_to_repeat(state: SearchState, outcome: Outcome) -> bool:
+    noise = state.evidence.noise
+    seconds = sum(each.seconds or 0.0 for each in outcome.observations)
+    is_cheap = 2 * seconds < _SHARE_OF_CHECK * outcome.check_seconds_saved
+    return bool(noise and noise.by_repeat and is_cheap)
+
+
+async def _middle_of_three(evaluator: Evaluator, code: str, first: Outcome) -> Outcome:
+    """Scores twice more, so that neither one lucky run nor one slow run decides."""
+    outcomes = [first]
+    for _ in range(2):
+        outcomes.append(await evaluator.score(code, evaluator.state.search_seeds))
+        if outcomes[-1].failure:
+            return outcomes[-1]
+    episodes = sum(each.episodes for each in outcomes)
+    middle = sorted(outcomes, key=lambda each: each.mean)[1]
+    return replace(middle, episodes=episodes, steps=episodes)
 
 
 async def with_profile(evaluator: Evaluator, scored: events.Scored) -> events.Scored:
@@ -69,7 +81,7 @@ async def with_profile(evaluator: Evaluator, scored: events.Scored) -> events.Sc
     if not (isinstance(task, RepositoryTask) and state.spec.models.proposers):
         return scored
     is_parent = candidate.order.operator != TRIM and would_lead(state, candidate.id, scored.score)
-    if not (is_parent and results.is_cost(task.spec, scored)):
+    if scored.is_unchecked or not (is_parent and results.is_cost(task.spec, scored)):
         return scored
     code = str(candidate.code)
     spots = await profile(evaluator.sandbox, task, code, scored.observations[0])

@@ -36,7 +36,8 @@ async def screen(
         findings = judge(start, side, criteria)
         if isinstance(findings, list):
             return _rejection(state, scored, findings) or scored
-        if not (isinstance(findings, Inspection) and would_lead(state, candidate.id, scored.score)):
+        is_worth_it = not scored.is_unchecked and would_lead(state, candidate.id, scored.score)
+        if not (isinstance(findings, Inspection) and is_worth_it):
             return scored
         await inspect(writer, evaluator, DueInspection(candidate, findings))
 

@@ -215,7 +215,7 @@ class Scored(_Event, frozen=True, kw_only=True):
     contract: str = ""  # The calls that the scorer makes. Only the starting program has this.
     observations: tuple[Observation, ...] = ()  # A policy has none.
     hot_spots: tuple[HotSpot, ...] = ()  # A repository's leader has them, in a run with a model.
-    is_unchecked: bool = False  # Whether a slow `--check` was not run, since it would not lead.
+    is_unchecked: bool = False  # Whether a slow `--check` was not run, for want of a clear lead.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0
