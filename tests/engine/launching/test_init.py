@@ -141,6 +141,12 @@ def test_tests_that_cannot_run_are_a_reason_to_write_nothing():
     assert not (root / "rsi.toml").exists()
 
 
+def test_unittest_never_stands_in_for_a_pytest_that_is_missing():
+    some = "import unittest\nclass Kit(unittest.TestCase):\n    def test_it(self):\n        pass\n"
+    root = write_tree("kit", LIBRARY | {"tests/test_old.py": some, "pytest.py": "exit('missing')"})
+    assert "Its tests fail in the sandbox" in rsi("init", root, *LOCAL, code=1).stderr
+
+
 def test_commands_read_the_file_and_flags_override_it():
     text = '\ufeffCommand = "python bench.py"\r\nmetric = "cost"\r\ndirection = "minimise"\r\n'
     root = write_tree(write_costs(), {"rsi.toml": text.encode()})

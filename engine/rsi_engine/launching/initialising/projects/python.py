@@ -15,6 +15,7 @@ _SETTINGS = ("pyproject.toml", "setup.py", "setup.cfg", "requirements.txt")
 _OTHER_SETTINGS = ("Cargo.toml", "go.mod", "CMakeLists.txt", "package.json")
 _ENVIRONMENTS = (".venv", "venv", "env")
 _TEST_FILE = re.compile(r"(^|/)(test[^/]*|[^/]*_tests?)\.py$")
+_NEEDS_PYTEST = re.compile(r"(?m)^((async )?def test|class Test\w*:|(import|from) pytest\b)")
 _USES_FIXTURE = re.compile(r"def test\w*\([^)]*\bbenchmark\b")
 _USES_PYPERF = re.compile(r"(?m)^\s*(import|from) pyperf\b")
 _FAILED_TEST = re.compile(r"(?m)^(?:FAILED|ERROR) (\S+\.py)(::[^\s\[]+)?")
@@ -49,6 +50,8 @@ class Python(Project):
         folder = min(tests, key=lambda path: path.count("/")).rpartition("/")[0]
         if folder:
             checks.append(f"{pytest} {shlex.quote(folder)}")
+        if any(_NEEDS_PYTEST.search(self.text(path)) for path in tests):
+            return checks  # unittest would pass, having run only some of them.
         start = "" if f"{folder}/__init__.py" in self.snapshot.sizes else folder
         return [*checks, f"{python} -m unittest discover -s {shlex.quote(start or '.')}"]
 
