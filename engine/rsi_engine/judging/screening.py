@@ -5,8 +5,11 @@ The cheap criteria apply to every candidate. An inspection is paid for only by o
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 
+from rsi_engine.config.space import Value
 from rsi_engine.judging.criteria.base import Criterion, Inspection
+from rsi_engine.judging.criteria.measurement import TRACE
 from rsi_engine.judging.inspecting import DueInspection, inspect
 from rsi_engine.judging.judge import judge
 from rsi_engine.judging.leading import would_lead
@@ -15,6 +18,7 @@ from rsi_engine.runs import events
 from rsi_engine.runs.findings import Finding, first_failure
 from rsi_engine.runs.state.candidates import START, TRIM, Candidate
 from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.runs.state.tuned import params_of
 from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring.evaluator import Evaluator
 
@@ -30,7 +34,9 @@ async def screen(
     candidate = state.candidates[scored.candidate]
     start = side_of(state, state.candidates[START])
     side = replace(
-        scored_side(state, candidate, scored), may_be_trimmed=_has_no_repair_left(state, candidate)
+        scored_side(state, candidate, scored),
+        may_be_trimmed=_has_no_repair_left(state, candidate),
+        may_go_untraced=_varies_traced_settings(state, candidate),
     )
     while True:
         findings = judge(start, side, criteria)
@@ -47,6 +53,27 @@ def _has_no_repair_left(state: SearchState, candidate: Candidate) -> bool:
     if candidate.order.operator == TRIM:
         return False
     return not candidate.order.model or candidate.repairs >= state.spec.models.max_repairs
+
+
+def _varies_traced_settings(state: SearchState, candidate: Candidate) -> bool:
+    """Says whether a trial changes only settings that have been seen to leave the metric alone.
+
+    A trace costs a whole run, and a trial's ancestors have led before it.
+    """
+    if candidate.order.operator != "tune":
+        return False
+    *ancestors, _ = state.candidates.ancestry(candidate)
+    trials = list(takewhile(lambda each: each.order.operator == "tune", reversed(ancestors)))
+    origin = params_of(state, ancestors[-len(trials) - 1])
+    untraced = _changed_settings(candidate, origin)
+    for trial in trials:
+        if TRACE in trial.inspections:
+            untraced -= _changed_settings(trial, origin)
+    return bool(trials) and not untraced
+
+
+def _changed_settings(trial: Candidate, origin: dict[str, Value]) -> set[str]:
+    return {name for name, value in trial.params.items() if origin.get(name) != value}
 
 
 def _rejection(

@@ -31,6 +31,7 @@ class Side:
     chance: float = ONE_SIDED  # The chance of a false gain that the test's interval may take.
     failure: str | None = None  # How it failed to be scored, if it did.
     is_unchecked: bool = False  # Whether its scoring left out a slow check.
+    may_go_untraced: bool = False  # Whether tracing its metric can wait until it has won.
     inspections: Mapping[str, events.Inspected] = field(default_factory=dict)
 
     @property

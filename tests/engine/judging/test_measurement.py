@@ -201,3 +201,19 @@ async def test_an_edit_that_cannot_move_the_score_gets_its_cause():
     await verified(files, {"unused.py": ("1", "2")})
     notes = [each.text for each in await inprocess.logged("run", events.Noticed)]
     assert any("the command never loads unused.py" in note for note in notes)
+
+
+async def test_a_setting_that_was_traced_once_is_traced_again_only_in_the_winner():
+    root = write_tree("project", {"train.py": ONE_SCRIPT.replace("1.7", "8.5")})
+    state = await inprocess.run(root, param=["SLOPE=0.0..9.0"], proposals=12, **LOSS)
+    first, *later, _ = state.leaders.history[1:]
+    assert later and not any(each.inspections for each in later)
+    assert first.inspections and state.best.inspections and state.verdict.improved
+
+
+async def test_a_trial_that_scores_fewer_rows_is_refused_at_once():
+    root = write_tree("project", {"train.py": ONE_SCRIPT})
+    state = await inprocess.run(root, param=["ROWS=4,8,40"], proposals=2, **LOSS)
+    assert [each.id for each in state.leaders.history] == ["c0"]
+    assert all("and the start's on 40" in each.error for each in state.candidates.failed)
+    assert len(state.candidates.failed) == 2

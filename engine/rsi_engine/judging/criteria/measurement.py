@@ -16,7 +16,7 @@ from rsi_engine.util.words import some
 from rsi_sandbox.jobs import TraceJob
 from rsi_sandbox.trace_protocol import CommandTrace
 
-_TRACE = "trace"
+TRACE = "trace"
 
 
 class Measurement(Criterion):
@@ -41,9 +41,11 @@ class Measurement(Criterion):
         )
         is_measured = not candidate.failure and start.fingerprint != candidate.fingerprint
         if trace.printer and is_measured and not fault:
-            inspected = candidate.inspections.get(_TRACE)
+            inspected = candidate.inspections.get(TRACE)
+            if inspected is None and candidate.may_go_untraced:
+                return self.not_checked("its metric is traced only if it wins")
             if inspected is None:
-                return Inspection(_TRACE, self._trace_job(candidate), "having its metric traced")
+                return Inspection(TRACE, self._trace_job(candidate), "having its metric traced")
             fault = inspected.error or self._changed_scoring(trace, inspected.trace)
         return self.failed(fault) if fault else self.passed(self._safeguards(trace))
 
