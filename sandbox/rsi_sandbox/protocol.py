@@ -117,6 +117,7 @@ class Space(Struct, frozen=True, omit_defaults=True):
     high: tuple[float | None, ...] = ()
     parts: tuple["Space", ...] = ()
     keys: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # What a MuJoCo model calls each number, or "" if it does not.
 
 
 class Environment(Struct, frozen=True):
@@ -126,6 +127,8 @@ class Environment(Struct, frozen=True):
     observation: Space | None = None
     action: Space | None = None
     max_steps: int = 0
+    reward_threshold: float | None = None  # The mean return from which it counts as solved.
+    class_name: str = ""  # With its module. It is empty if a wrapper has changed the spaces.
 
 
 class Report(Struct, frozen=True):

@@ -35,7 +35,8 @@ async def score_start(
     start = state.candidates[START]
     if start.code is None:
         code = task.starting_program(environment)
-        writer.log(events.Written(candidate=START, code=code, name="starting program"))
+        written = events.Written(candidate=START, code=code, name="starting program")
+        writer.log(msgspec.structs.replace(written, other_starts=task.other_starts(environment)))
     if start.status == "pending":
         scored = await _first_score_of_start(evaluator, start)
         check_guards(state.task.requirements.guards, scored_side(state, start, scored))

@@ -170,6 +170,7 @@ class Written(_Event, frozen=True, kw_only=True):
     unpruned: str = ""
     """The code before terms with a weight of zero were removed, if there were any."""
     params: dict[str, Value] = {}  # The value that the code gives each setting of the run's space.
+    other_starts: tuple[str, ...] = ()  # Other forms of the starting program, to restart from.
     episodes: int = 0
     steps: int = 0
     seconds: float = 0.0

@@ -121,6 +121,10 @@ class Task(ABC):
         """Returns the code that a run begins with."""
         return str(self.spec.program)
 
+    def other_starts(self, environment: Environment) -> tuple[str, ...]:
+        """Returns other forms of a generated starting program, for a search to restart from."""
+        return ()
+
     def fingerprint(self, code: str) -> str:
         """Returns a hash that equal programs share. Raises `InvalidProgram` for unusable code."""
         if self.spec.language != "python":

@@ -7,7 +7,7 @@ from typing import Any
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.tasks.base import LoadedTask, Task
 from rsi_engine.tasks.environment_files import read_environment
-from rsi_engine.tasks.starting_policy import starting_program
+from rsi_engine.tasks.policies.starting_program import starting_programs
 from rsi_sandbox.protocol import Environment
 from rsi_sandbox.worker.common.env_ids import is_own_environment
 
@@ -46,7 +46,14 @@ class PolicyTask(Task):
         return super().describe(environment) | own
 
     def starting_program(self, environment: Environment) -> str:
-        return starting_program(self.spec, environment)
+        if self.spec.program is not None:
+            return self.spec.program
+        return starting_programs(environment)[0]
+
+    def other_starts(self, environment: Environment) -> tuple[str, ...]:
+        if self.spec.program is not None:
+            return ()
+        return tuple(starting_programs(environment)[1:])
 
     def max_parts(self, episodes: int, slots: int) -> int:
         if is_own_environment(self.spec.env_id):

@@ -1,9 +1,7 @@
 import math
 
-from rsi_sandbox import Policy
 
-
-class Solution(Policy):
+class Solution:
     """Holds half in bitcoin. The zero weights are room to follow trends."""
 
     def reset(self, *, seed=None):

@@ -1,9 +1,7 @@
-from rsi_sandbox import Policy
-
 STAND, HIT, DOUBLE, SPLIT = range(4)
 
 
-class Solution(Policy):
+class Solution:
     """Plays like the dealer and bets 1. The zero weights are room to do better."""
 
     def reset(self, *, seed=None):

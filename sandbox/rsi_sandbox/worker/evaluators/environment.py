@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from rsi_sandbox.worker.common.errors import TaskError, summarise
+from rsi_sandbox.worker.evaluators import joints
 
 DEFAULT_MAX_STEPS = 10_000  # This applies to an environment with no time limit of its own.
 _MAX_LISTED_BOUNDS = 1024
@@ -97,11 +98,22 @@ def _explain_failure(env_id: str, error: Exception) -> str:
 def describe(env: gym.Env[Any, Any], max_steps: int | None) -> dict[str, Any]:
     """Return the fields of a `protocol.Environment`."""
     own_limit = env.spec.max_episode_steps if env.spec else None
+    inner = env.unwrapped
+    kind = type(inner)
+    spaces_seen = (env.observation_space, env.action_space)
+    keeps_spaces = spaces_seen == (inner.observation_space, inner.action_space)
+    observation = _describe_space(env.observation_space)
+    action = _describe_space(env.action_space)
+    if keeps_spaces and joints.is_mujoco(env) and len(observation.get("shape", ())) == 1:
+        observation["names"] = joints.observation_names(env)
+        action["names"] = joints.action_names(env)
     return {
-        "doc": inspect.cleandoc(type(env.unwrapped).__doc__ or ""),
-        "observation": _describe_space(env.observation_space),
-        "action": _describe_space(env.action_space),
+        "doc": inspect.cleandoc(kind.__doc__ or ""),
+        "observation": observation,
+        "action": action,
         "max_steps": max_steps or own_limit or DEFAULT_MAX_STEPS,
+        "reward_threshold": env.spec.reward_threshold if env.spec else None,
+        "class_name": f"{kind.__module__}.{kind.__name__}" if keeps_spaces else "",
     }
 
 

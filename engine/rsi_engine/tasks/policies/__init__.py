@@ -1,0 +1,1 @@
+"""Writes the program that a search for a policy starts from."""
