@@ -10,6 +10,7 @@ import os
 import signal
 import sys
 import time
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import msgspec
@@ -94,20 +95,17 @@ def _job(state: StudyState) -> StudyJob:
 
 async def _run_child(writer: EventWriter[StudyState]) -> events.Stopped:
     """Runs the study's process once, and returns its ending. Raises if it fails or dies."""
-    child = await _start_child(writer)
-    assert child.stdin and child.stdout
-    listening = asyncio.create_task(_log_events(writer, child.stdout))
-    try:
-        await _steer(writer.state, child.stdin, listening)
-    except asyncio.CancelledError:
-        child.stdin.write(StudyCommand.STOP)
-        await listening
-        raise
-    finally:
-        listening.cancel()
-        with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
-        await child.wait()
+    async with _child_process(writer) as child:
+        assert child.stdin and child.stdout
+        listening = asyncio.create_task(_log_events(writer, child.stdout))
+        try:
+            await _steer(writer.state, child.stdin, listening)
+        except asyncio.CancelledError:
+            child.stdin.write(StudyCommand.STOP)
+            await listening
+            raise
+        finally:
+            listening.cancel()
     ending = listening.result()
     if ending is None:
         raise RunError(f"The training process died. See {writer.folder.engine_log}.")
@@ -116,7 +114,31 @@ async def _run_child(writer: EventWriter[StudyState]) -> events.Stopped:
     return ending
 
 
-async def _start_child(writer: EventWriter[StudyState]) -> asyncio.subprocess.Process:
+@contextlib.asynccontextmanager
+async def _child_process(
+    writer: EventWriter[StudyState],
+) -> AsyncIterator[asyncio.subprocess.Process]:
+    """Runs the study in a process group that ends with this block, or with the engine.
+
+    A killed engine cannot clean up, and a busy child cannot notice. So the group's leader is a
+    shell, which kills the group once its pipe from the engine has closed.
+    """
+    guard = await asyncio.create_subprocess_shell(
+        "read line; kill -s KILL 0", stdin=asyncio.subprocess.PIPE, process_group=0
+    )
+    started = [guard]
+    try:
+        child = await _start_child(writer, guard.pid)
+        started.append(child)
+        yield child
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(guard.pid, signal.SIGKILL)
+        for process in started:
+            await process.wait()
+
+
+async def _start_child(writer: EventWriter[StudyState], group: int) -> asyncio.subprocess.Process:
     """Starts a new interpreter, and never a fork: CUDA does not survive one."""
     package = _PACKAGES[writer.state.study.kind]
     job = msgspec.json.encode(_job(writer.state))
@@ -127,7 +149,7 @@ async def _start_child(writer: EventWriter[StudyState]) -> asyncio.subprocess.Pr
         cwd=writer.folder.path,
         env={key: value for key, value in os.environ.items() if not key.endswith("_API_KEY")},
         limit=_LINE_LIMIT,
-        process_group=0,
+        process_group=group,
     )
 
 

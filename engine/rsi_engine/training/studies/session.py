@@ -8,6 +8,7 @@ import os
 import select
 import sys
 import time
+import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -179,5 +180,8 @@ def main(run: Callable[[Session, StudyJob], None]) -> None:
             session.emit(events.Stopped(status="finished", reason=""))  # The engine gives one.
     except RunError as error:
         out.write(msgspec.json.encode([events.Stopped.by(error)]) + b"\n")
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)  # A normal exit would wait for the workers, which wait for this process.
     out.close()
     os._exit(0)  # Unloading torch takes a second, and nothing needs it.
