@@ -109,7 +109,7 @@ async def fork(run: str, task: str | None, **options: Any) -> Plan:
 @click.argument("env")
 @_shared_flags
 async def train(env: str, **options: Any) -> Plan:
-    """Train a neural network for each seed, 0-7 by default. ENV is a Gymnasium id."""
+    """Train a neural network for each seed, 0-7 by default. ENV is a Gymnasium id or file."""
     return await asyncio.to_thread(study_planning.plan_training, env, options)
 
 

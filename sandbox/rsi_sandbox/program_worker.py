@@ -27,6 +27,7 @@ class _Handshake(msgspec.Struct):
 
     error: str = ""
     task: Environment = Environment()
+    note: str = ""
     stopped: dict[str, bool] = {}
     python: str = ""
     libraries: tuple[str, ...] = ()
@@ -99,6 +100,7 @@ class ProgramWorker(Worker):
             python=handshake.python,
             libraries=handshake.libraries,
             gaps={name: risk for name, risk in GAPS.items() if name not in enforced},
+            note=handshake.note,
             can_solve=handshake.can_solve,
         )
 

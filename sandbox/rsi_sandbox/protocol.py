@@ -140,7 +140,7 @@ class Report(Struct, frozen=True):
     gaps: dict[str, str]  # Maps each missing protection to what a candidate could do without it.
     slots: int = 1
     uses_own_image: bool | None = None  # It is None if the task brings no image.
-    note: str = ""  # Says what was used in place of that image, and why.
+    note: str = ""  # Says what was used in place of that image or left out of the task, and why.
     can_solve: bool = False  # Whether it takes a `SolveJob`.
 
     @property

@@ -14,9 +14,12 @@ from rsi_engine.tasks.files import TaskFiles, read_files
 from rsi_engine.tasks.keys import without_keys
 
 
-def read_environment(env_id: str, env_args: dict[str, Any]) -> TaskFiles:
-    """Reads the module of `MODULE:ID`, unless it is installed, and what it uses beside it."""
-    module = _find_module(env_id)
+def read_environment(env_id: str, env_args: dict[str, Any], folder: Path = Path()) -> TaskFiles:
+    """Reads the module of `MODULE:NAME`, unless it is installed, and what it uses beside it.
+
+    The module is looked for in `folder` first.
+    """
+    module = _find_module(env_id, folder.absolute())
     if module is None:
         return TaskFiles({}, {})
     used = _used_beside(module, map(str, env_args.values()))
@@ -28,12 +31,12 @@ def read_environment(env_id: str, env_args: dict[str, Any]) -> TaskFiles:
     return files
 
 
-def _find_module(env_id: str) -> Path | None:
+def _find_module(env_id: str, folder: Path) -> Path | None:
     """Returns the file or the package that an id names, if it is the user's and not installed."""
     name = _top_level(env_id.partition(":")[0])
     if ":" not in env_id or name in ("", "rsi_sandbox"):
         return None
-    folders = [str(Path.cwd()), *(path for path in sys.path if not path.endswith("-packages"))]
+    folders = [str(folder), *(path for path in sys.path if not path.endswith("-packages"))]
     found = importlib.machinery.PathFinder.find_spec(name, folders)
     if found is None:
         return None

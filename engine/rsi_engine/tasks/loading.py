@@ -1,4 +1,4 @@
-"""Finds and loads the task that a user typed: a folder, a built-in name or a Gymnasium id."""
+"""Finds and loads the task that a user typed: a folder, a built-in name or an environment."""
 
 import os
 from pathlib import Path
@@ -9,6 +9,7 @@ import msgspec
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.tasks import builtin
 from rsi_engine.tasks.base import LoadedTask, Task
+from rsi_engine.tasks.environment_names import find_environment_file
 from rsi_engine.tasks.files import read_program
 from rsi_engine.tasks.policy import PolicyTask
 from rsi_engine.tasks.registry import TASK_KINDS, task_of
@@ -31,8 +32,7 @@ def load_task(
     elif builtin_name:
         loaded = builtin.load(builtin_name, data, args)
     else:
-        _check_gymnasium_id(typed, path)
-        loaded = PolicyTask.of_id(typed, args)
+        loaded = _load_environment(typed, path, args)
 
     is_external = task_of(loaded.task).is_external
     if config and not is_external:
@@ -48,10 +48,19 @@ def load_task(
     return loaded
 
 
+def _load_environment(typed: str, path: Path, args: dict[str, Any]) -> LoadedTask:
+    file = find_environment_file(typed)
+    if file:
+        return PolicyTask.of_file(typed, file, args)
+    _check_gymnasium_id(typed, path)
+    return PolicyTask.of_id(typed, args)
+
+
 def _check_gymnasium_id(typed: str, path: Path) -> None:
     """Raises `UsageError` if the user probably meant a folder or a built-in task."""
     if os.path.isfile(path):  # noqa: PTH113
-        raise UsageError(f"{typed} is a file. TASK is a Gymnasium id or a task's folder.")
+        expected = "TASK is a Gymnasium id, an environment's file or a task's folder."
+        raise UsageError(f"{typed} is a file that holds no environment. {expected}")
     if os.sep in typed and (typed.startswith((".", os.sep, "~")) or path.parent.is_dir()):
         raise UsageError(f"There is no folder {typed}.")
     if ":" not in typed:

@@ -7,6 +7,7 @@ from typing import Any
 from rsi_engine.config.task import TaskSpec
 from rsi_engine.tasks.base import LoadedTask, Task
 from rsi_engine.tasks.environment_files import read_environment
+from rsi_engine.tasks.environment_names import EnvironmentFile
 from rsi_engine.tasks.policies.starting_program import starting_programs
 from rsi_sandbox.protocol import Environment
 from rsi_sandbox.worker.common.env_ids import is_own_environment
@@ -38,6 +39,13 @@ class PolicyTask(Task):
         """Loads the task for a Gymnasium id, with the environment's files if it is the user's."""
         files = read_environment(env_id, env_args)
         task = TaskSpec(name=env_id, kind="policy", env_id=env_id, has_outside_code=":" in env_id)
+        return LoadedTask.of_folder(task, files, POLICY_DEFAULTS)
+
+    @classmethod
+    def of_file(cls, typed: str, file: EnvironmentFile, env_args: dict[str, Any]) -> LoadedTask:
+        """Loads the task for an environment that the user named by its file."""
+        files = read_environment(file.env_id, env_args, file.folder)
+        task = TaskSpec(name=typed, kind="policy", env_id=file.env_id, has_outside_code=True)
         return LoadedTask.of_folder(task, files, POLICY_DEFAULTS)
 
     def describe(self, environment: Environment) -> dict[str, Any]:

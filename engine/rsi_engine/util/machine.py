@@ -24,6 +24,7 @@ class Extra(NamedTuple):
 EXTRAS = {
     "box2d": Extra("LunarLander and BipedalWalker", ("Box2D", "pygame"), "'gymnasium[box2d]'"),
     "cluster": Extra("--cluster", ("distributed",), "distributed"),
+    "mujoco": Extra("Hopper and the like", ("mujoco", "imageio"), "'gymnasium[mujoco]'"),
     "video": Extra("replay and --record", ("imageio_ffmpeg", "pygame"), "imageio-ffmpeg pygame-ce"),
 }
 

@@ -1,5 +1,6 @@
 """Defines the interface of a sandbox backend, and what every backend needs to start a worker."""
 
+import os
 import site
 import sys
 from abc import ABC, abstractmethod
@@ -14,6 +15,7 @@ from rsi_sandbox.worker.common.settings import FIXED_FOLDERS, PRIVATE_ROOT
 
 MAX_LINE_BYTES = 1 << 28
 WORKER_ROOT = str(PRIVATE_ROOT)
+_SYSTEM_PATHS = ("/usr", "/lib", "/lib32", "/lib64", "/bin", "/nix/store", "/etc/ld.so.cache")
 WORKER_ENVIRONMENT = {
     "PYTHONHASHSEED": "0",
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -32,7 +34,8 @@ class BackendSettings(Struct, frozen=True):
     sandbox: str = "auto"
     image: str | None = None
     base_image: str | None = None
-    needs_box2d: bool = False  # The task decides this one.
+    needs_box2d: bool = False  # The task decides these two.
+    needs_mujoco: bool = False
 
 
 class Mount(NamedTuple):
@@ -120,7 +123,7 @@ class Backend(ABC):
 
     @abstractmethod
     async def connect(self, resources: Resources) -> Connection:
-        """Start `python -c boot_script()` with `WORKER_ENVIRONMENT`, or raise `SandboxError`."""
+        """Start `python -c boot_script()` with `worker_environment()`, or raise `SandboxError`."""
 
     async def connect_workspace(self, workspace: WorkspaceMounts) -> Connection:
         """Start `python -c boot_script()` with these mounts, for a repository's commands."""
@@ -163,3 +166,17 @@ def scratch_folders(resources: Resources) -> list[str]:
     """List each slot's folder. Mount them separately, so that filling one harms no other slot."""
     slots = [f"{WORKER_ROOT}/slot{slot}" for slot in range(resources.slots)]
     return [*slots, *map(str, FIXED_FOLDERS if resources.is_external else ())]
+
+
+def host_python_paths() -> list[str]:
+    """Lists what a worker must read to run this machine's Python, with the system's libraries."""
+    python = [str(Path(sys.base_prefix, name)) for name in ("bin", "lib", "lib64")]
+    return [*_SYSTEM_PATHS, *python, os.path.realpath(sys.executable), *host_site_packages()]
+
+
+def worker_environment() -> dict[str, str]:
+    """Returns a worker's variables, with the user's choice of a library for MuJoCo to draw by."""
+    environment = dict(WORKER_ENVIRONMENT)
+    if os.environ.get("MUJOCO_GL") in ("egl", "osmesa"):  # The others need a display.
+        environment["MUJOCO_GL"] = os.environ["MUJOCO_GL"]
+    return environment

@@ -11,8 +11,9 @@ from rsi_sandbox.backends.base import Backend, BackendSettings, BackendUnavailab
 from rsi_sandbox.backends.local import LocalBackend
 from rsi_sandbox.backends.registry import BACKENDS
 from rsi_sandbox.protocol import Notify, SandboxError, Scoring
+from rsi_sandbox.worker.common.env_ids import mentions_mujoco
 
-_BOX2D = re.compile(rb"(?i)box2d|LunarLander|BipedalWalker|CarRacing")
+_BOX2D = re.compile(r"(?i)box2d|LunarLander|BipedalWalker|CarRacing")
 
 
 def choose_backend(
@@ -28,7 +29,12 @@ def choose_backend(
         raise SandboxError(f"There is no sandbox named {name!r}, only auto, {', '.join(BACKENDS)}")
     backend_class: type[Backend] = pkgutil.resolve_name(BACKENDS[name])
     requirements = scoring.files.get("requirements.txt", b"").decode("utf-8-sig", errors="replace")
-    settings = replace(settings, needs_box2d=_needs_box2d(scoring))
+    texts = _id_and_sources(scoring)
+    settings = replace(
+        settings,
+        needs_box2d=any(map(_BOX2D.search, texts)),
+        needs_mujoco=any(map(mentions_mujoco, texts)),
+    )
     try:
         backend = backend_class.create(settings, requirements, owner, notify)
     except BackendUnavailable as error:
@@ -41,6 +47,6 @@ def choose_backend(
     return backend
 
 
-def _needs_box2d(scoring: Scoring) -> bool:
+def _id_and_sources(scoring: Scoring) -> list[str]:
     sources = (text for name, text in scoring.files.items() if name.endswith(".py"))
-    return any(map(_BOX2D.search, (scoring.env_id.encode(), *sources)))
+    return [scoring.env_id, *(text.decode(errors="replace") for text in sources)]

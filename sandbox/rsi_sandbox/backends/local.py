@@ -15,7 +15,6 @@ from typing import Any
 from rsi_sandbox.backends import base, toolchain
 from rsi_sandbox.protocol import Resources
 
-_SYSTEM_PATHS = ("/usr", "/lib", "/lib32", "/lib64", "/bin", "/nix/store", "/etc/ld.so.cache")
 _SPARE_PROCESSES = 512
 NOT_INSTALLED = "bubblewrap is not installed."
 _APPARMOR_SETTING = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
@@ -85,7 +84,7 @@ async def _start_python(bubblewrap: list[str]) -> Process:
 
 
 def _environment(*, in_bubblewrap: bool) -> dict[str, str]:
-    environment = base.WORKER_ENVIRONMENT | {"PATH": os.defpath}
+    environment = base.worker_environment() | {"PATH": os.defpath}
     if not in_bubblewrap:
         environment["TMPDIR"] = tempfile.gettempdir()
     if libraries := os.environ.get("LD_LIBRARY_PATH"):  # Cluster Pythons often need it to start.
@@ -104,8 +103,7 @@ def _bubblewrap_command(resources: Resources, tools: list[str] | None = None) ->
     for folder in base.scratch_folders(resources):
         size = ["--size", str(resources.scratch_mb << 20)] if _takes_size() else []
         command += [*size, "--tmpfs", folder]
-    python = [str(Path(sys.base_prefix, name)) for name in ("bin", "lib", "lib64")]
-    readable = [*_SYSTEM_PATHS, *python, _PYTHON, *base.host_site_packages()]
+    readable = base.host_python_paths()
     if tools:
         readable = [*tools, "/sys", "/etc/hosts"]
         for device in toolchain.gpu_devices():

@@ -58,6 +58,7 @@ def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
         guests = GuestPool(settings, slot, runtime.main, runtime.progress)
     abilities = {
         "task": evaluator.description,
+        "note": evaluator.note,
         "can_solve": bool(evaluator.solvable(guests.connect)),
     }
     reply(abilities | _describe_sandbox(guests, settings))

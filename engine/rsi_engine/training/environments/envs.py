@@ -33,7 +33,7 @@ class EnvSpec:
         self, env_id: str, env_args: dict[str, Any], max_steps: int | None, cores: int = 1
     ) -> None:
         try:
-            sample = environment.make_checked(env_id, env_args)
+            sample, self.note = environment.make_checked(env_id, env_args)
         except TaskError as error:
             raise UsageError(str(error)) from error
         self.make_one = functools.partial(environment.make, env_id, env_args, max_steps)

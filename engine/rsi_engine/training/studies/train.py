@@ -103,6 +103,8 @@ class _TrainingStage(Stage):
 
     def run(self) -> Iterator[list[events.Event]]:
         warnings = [text for texts in self._call_all("warnings") for text in texts]
+        if self._env.note:
+            warnings.append(self._env.note)
         self._random = scoring.random_returns(self._env, self._job.evaluation.heldout_seeds or ())
         levels = {"random": float(self._random.mean()), "solved": self._env.solved_at}
         known = {name: y for name, y in levels.items() if y is not None and math.isfinite(y)}

@@ -13,5 +13,9 @@ ARG BOX2D
 RUN test -z "$BOX2D" || python3 -m pip install --only-binary :all: box2d \
     || (apt-get update && apt-get install -y --no-install-recommends g++ swig \
         && python3 -m pip install box2d-py)
+# MuJoCo draws by OSMesa, which needs no display.
+ARG MUJOCO
+RUN test -z "$MUJOCO" || (python3 -m pip install "gymnasium[mujoco]" \
+    && apt-get update && apt-get install -y --no-install-recommends libosmesa6)
 COPY task.txt /tmp/task.txt
 RUN python3 -m pip install -r /tmp/task.txt

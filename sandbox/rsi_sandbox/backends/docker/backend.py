@@ -55,7 +55,9 @@ class DockerBackend(base.Backend):
 
     @classmethod
     def create(cls, config: BackendSettings, requirements: str, owner: str, notify: Notify) -> Self:
-        spec = images.ImageSpec(config.image, config.base_image, requirements, config.needs_box2d)
+        spec = images.ImageSpec(
+            config.image, config.base_image, requirements, config.needs_box2d, config.needs_mujoco
+        )
         return cls(owner, notify, spec)
 
     @functools.cached_property
@@ -109,13 +111,20 @@ class DockerBackend(base.Backend):
             raise
 
     def _start_worker(self, resources: Resources) -> ContainerConnection:
-        data, environment = base.data_mounts(resources), dict(base.WORKER_ENVIRONMENT)
+        data, environment = base.data_mounts(resources), base.worker_environment()
         with _as_sandbox_error("prepare the sandbox's image"):
-            has_tools = resources.is_external and self.uses_host_tools
-            if has_tools := has_tools and images.shares_host_files(self._client):
+            wants_host = resources.is_external or self._spec.has_mujoco
+            on_host = wants_host and self.uses_host_tools and images.shares_host_files(self._client)
+            has_tools = on_host and resources.is_external
+            if has_tools:
                 image = images.find_for_workspace(self._client, self._spec, self._notify)
                 settings = toolchain.settings_for_scorers(base.host_site_packages())
                 folders = {path: path for path in settings["tools"]}
+                environment |= _host_libraries()
+            elif on_host:  # MuJoCo draws by the system's libraries, which the packed Python lacks.
+                image = images.find_for_workspace(self._client, self._spec, self._notify)
+                settings = {"site_packages": base.host_site_packages()}
+                folders = {path: path for path in _outermost(base.host_python_paths())}
                 environment |= _host_libraries()
             else:
                 image = self._image
@@ -124,7 +133,7 @@ class DockerBackend(base.Backend):
         config = limits.for_worker(resources, [*mounts, *data.values()])
         if resources.is_external:
             config |= self._gpus(has_drivers=has_tools)
-        reads_own_files = has_tools or data or (os.getuid() and image.mounts)
+        reads_own_files = on_host or data or (os.getuid() and image.mounts)
         user = self._owner_of_files() if reads_own_files else _NOBODY
         connection = self._start_python(image, user, environment | image.environment, config)
         mounted = {name: str(each.target) for name, each in data.items()}
@@ -215,3 +224,9 @@ def _ssh_problem(host: str, error: Exception) -> str:
 def _host_libraries() -> dict[str, str]:
     """Returns the variable that a cluster's Python often needs to start, if it is set."""
     return {name: os.environ[name] for name in ("LD_LIBRARY_PATH",) if name in os.environ}
+
+
+def _outermost(paths: list[str]) -> list[str]:
+    """Keeps the paths that exist, and that lie inside no other one."""
+    existing = {Path(path) for path in paths if Path(path).exists()}
+    return sorted(str(path) for path in existing if existing.isdisjoint(path.parents))

@@ -29,6 +29,7 @@ class ImageSpec:
     base: str | None = None  # Build from the Dockerfile, on this image.
     requirements: str = ""  # Install this `requirements.txt` when building from the Dockerfile.
     has_box2d: bool = False  # Install Box2D too.
+    has_mujoco: bool = False  # Install MuJoCo too, and a library for it to draw by.
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,13 @@ def _from_host(client: DockerClient, notify: Notify) -> Image:
 
 def _from_dockerfile(client: DockerClient, spec: ImageSpec, notify: Notify) -> Image:
     dockerfile = Path(__file__).with_name("Dockerfile").read_text("utf-8")
-    base, box2d = spec.base or DEFAULT_BASE, "yes" if spec.has_box2d else ""
-    tag = f"{REPOSITORY}:built-{_digest(dockerfile, base, spec.requirements, box2d)}"
+    base = spec.base or DEFAULT_BASE
+    arguments = {"BASE": base}
+    if spec.has_box2d:
+        arguments["BOX2D"] = "yes"
+    if spec.has_mujoco:
+        arguments["MUJOCO"] = "yes"
+    tag = f"{REPOSITORY}:built-{_digest(dockerfile, base, spec.requirements, *arguments)}"
     if exists(client, tag):
         return Image(tag)
     notify(f"Building the sandbox image on {base}. This happens once, and takes minutes.")
@@ -116,9 +122,7 @@ def _from_dockerfile(client: DockerClient, spec: ImageSpec, notify: Notify) -> I
             member.size = len(text.encode())
             archive.addfile(member, io.BytesIO(text.encode()))
     # The host's network lets the build reach a package mirror on this machine's loopback.
-    _build(
-        client, context, tag, notify, buildargs={"BASE": base, "BOX2D": box2d}, network_mode="host"
-    )
+    _build(client, context, tag, notify, buildargs=arguments, network_mode="host")
     return Image(tag)
 
 

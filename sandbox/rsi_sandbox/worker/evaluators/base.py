@@ -76,6 +76,7 @@ class TaskEvaluator(ABC):
     def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
         self.task, self.guest = task, guest
         self.description: dict[str, Any] = {}  # The host reads it as a `protocol.Environment`.
+        self.note = ""  # Tells the user how the task that is scored differs from the one given.
 
     def solvable(self, connect: Connect) -> Solvable | None:
         """Returns the task as the `solve` operator needs it, if this kind of task can be."""

@@ -10,8 +10,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 
+from rsi_sandbox.worker.common.env_ids import is_own_environment, mentions_mujoco
 from rsi_sandbox.worker.common.errors import TaskError, summarise
-from rsi_sandbox.worker.evaluators import joints
+from rsi_sandbox.worker.evaluators import graphics, joints, running_scales
+from rsi_sandbox.worker.evaluators.environment_lookup import look_up
 
 DEFAULT_MAX_STEPS = 10_000  # This applies to an environment with no time limit of its own.
 _MAX_LISTED_BOUNDS = 1024
@@ -34,7 +36,7 @@ def make(env_id: str, env_args: dict[str, Any], max_steps: int | None = None) ->
 
     If the user gave `max_steps`, which the caller applies, time limits at any depth are removed.
     """
-    env = gym.make(env_id, disable_env_checker=True, **env_args)
+    env, _ = _create(env_id, env_args)
     while isinstance(env, gym.wrappers.TimeLimit | gym.wrappers.OrderEnforcing):
         if env.spec is None or env.env.spec is None:  # The environment's own wrapper, not make's.
             break
@@ -48,21 +50,35 @@ def make(env_id: str, env_args: dict[str, Any], max_steps: int | None = None) ->
     return top.env
 
 
+def _create(env_id: str, env_args: dict[str, Any]) -> tuple[gym.Env[Any, Any], list[str]]:
+    """Returns a new environment, and the names of the wrappers that were taken off it."""
+    env = gym.make(look_up(env_id), disable_env_checker=True, **env_args)
+    return running_scales.take_off(env)
+
+
 def is_reusable(env: gym.Env[Any, Any]) -> bool:
     """Say whether a seeded reset is known to clear all state. In Box2D worlds it does not."""
     families = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")
     return type(env.unwrapped).__module__.startswith(families)
 
 
-def make_checked(env_id: str, env_args: dict[str, Any]) -> gym.Env[Any, Any]:
-    """Create and reset an environment, or raise a `TaskError` that says what to do."""
+def make_checked(env_id: str, env_args: dict[str, Any]) -> tuple[gym.Env[Any, Any], str]:
+    """Creates and resets an environment, or raises a `TaskError` that says what to do.
+
+    It also returns a note for the user, which is empty unless wrappers were taken off.
+    """
+    if is_own_environment(env_id) or mentions_mujoco(env_id):
+        graphics.choose_library()
     _import_package(env_id)
     try:
-        env = gym.make(env_id, disable_env_checker=True, **env_args)
+        env, dropped = _create(env_id, env_args)
+        running_scales.refuse_others(env)
         env.reset(seed=0)
+    except TaskError:
+        raise
     except Exception as error:
-        raise TaskError(_explain_failure(env_id, error)) from error
-    return env
+        raise TaskError(_explain_failure(env_id.removesuffix(":"), error)) from error
+    return env, running_scales.note_about(dropped)
 
 
 def _import_package(env_id: str) -> None:
@@ -81,6 +97,8 @@ def _explain_failure(env_id: str, error: Exception) -> str:
     if isinstance(error, gym.error.NamespaceNotFound):
         advice = f"Install the package that has it, and write PACKAGE:{env_id}."
         return f"No imported package has the environment {env_id}. {advice}"
+    if _is_mujoco_missing(error):
+        return f"{env_id} needs the mujoco extra. Install it: pip install 'gymnasium[mujoco]'"
     if isinstance(error, gym.error.DependencyNotInstalled):
         if "box2d" in str(error).lower():
             return f"{env_id} needs Box2D. Install it: pip install 'gymnasium[box2d]'"
@@ -93,6 +111,11 @@ def _explain_failure(env_id: str, error: Exception) -> str:
     close = difflib.get_close_matches(env_id.rpartition(":")[2].lower(), known, n=1, cutoff=0.5)
     advice = f"Did you mean {known[close[0]]}?" if close else "Try CartPole-v1."
     return f"There is no Gymnasium environment or task folder named {env_id!r}. {advice}"
+
+
+def _is_mujoco_missing(error: Exception) -> bool:
+    cause = error.__cause__ or error  # Gymnasium raises an error of its own from this one.
+    return isinstance(cause, ModuleNotFoundError) and cause.name == "mujoco"
 
 
 def describe(env: gym.Env[Any, Any], max_steps: int | None) -> dict[str, Any]:

@@ -18,6 +18,7 @@ class InProcessEvaluator(TaskEvaluator):
     def __init__(self, evaluator: TaskEvaluator) -> None:
         super().__init__(evaluator.task, _EvaluatingGuest)
         self.can_batch, self.description = evaluator.can_batch, evaluator.description
+        self.note = evaluator.note
         _EvaluatingGuest.inner = evaluator
 
     def solvable(self, connect: Connect) -> Solvable | None:

@@ -28,7 +28,7 @@ class PolicyEvaluator(base.TaskEvaluator):
 
     def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
         super().__init__(task, guest)
-        sample = environment.make_checked(task["env_id"], task["env_args"])
+        sample, self.note = environment.make_checked(task["env_id"], task["env_args"])
         self.description = environment.describe(sample, task["max_steps"])
         self._decode = actions.ActionDecoder(sample.action_space)
         self._spaces = pickle.dumps((sample.observation_space, sample.action_space))
@@ -164,6 +164,7 @@ class PolicyEvaluator(base.TaskEvaluator):
 
     def _make_recorder(self, kind: str) -> recording.Recorder:
         try:
-            return recording.Recorder(self._make_env(render_mode="rgb_array"), kind)
-        except TypeError:
-            raise ProgramFailure("invalid", "the environment takes no render_mode") from None
+            env = self._make_env(render_mode="rgb_array")
+        except TypeError:  # A user's class may take no such argument, and still draw.
+            env = self._make_env()
+        return recording.Recorder(env, kind)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rsi_sandbox.worker.common.errors import ProgramFailure, summarise
+from rsi_sandbox.worker.evaluators import graphics
 
 Pixels = NDArray[np.uint8]
 _MAX_FRAMES = 3000
@@ -116,8 +117,10 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
                 if (frame := self.env.render()) is None:
                     raise ValueError("it draws no rgb_array frames")
                 self._writer.write(np.ascontiguousarray(frame, np.uint8))
+            except NotImplementedError:
+                self._error = "it has no render() method"
             except Exception as error:
-                self._error = summarise(error)
+                self._error = graphics.problem() or summarise(error)
 
 
 def encode_picture(picture: Any, kind: str) -> str:
