@@ -80,6 +80,10 @@ def _write(
     if state.best and not state.task.repository:
         write_file(best := to / f"best{suffix}", str(state.best.code).encode())
         written.append(best)
+    for offer in state.offers:
+        short = to / f"{offer.name}.py"
+        write_file(short, offer.code.encode())
+        written.append(short)
     if has_report(state):
         write_file(to / REPORT, markdown_report(state).encode())
         written.append(to / REPORT)

@@ -16,7 +16,7 @@ from rsi_engine.runs.state.candidates import Candidate, score_key
 from rsi_engine.runs.state.study_state import LabState, StudyState
 from rsi_engine.runs.state.tuned import has_only_trials, params_of
 from rsi_engine.tasks.base import Task
-from rsi_tui.rendering import overview, study_results, text
+from rsi_tui.rendering import overview, policy_result, study_results, text
 from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.settings import by_importance
@@ -55,6 +55,9 @@ def render_report(state: RunState, status: str, task: Task) -> str:
         view=view_of(state),
         headline=view_of(state).headline(text.Palette(), is_live=status == "running").plain,
         progress=overview.progress(state, is_live=False)[1],
+        baselines=policy_result.baseline_scores(state),
+        cautions=policy_result.cautions(state),
+        offer_in_words=policy_result.offer_in_words,
         images=_encoded(drawn),
         setting_images=_encoded(figures.of_settings(state)),
         setting_results=by_importance(setting_results(state)),

@@ -46,6 +46,9 @@ def stage(state: SearchState) -> str:
     """Says what a live search is doing, if it is past proposing."""
     if (confirmation := state.confirmation) is None:
         return ""
+    if state.shortening and state.shortening.plan.episodes:
+        planned = state.shortening.plan.episodes
+        return f"Shortening the winner: {state.shortening.episodes:,} of about {planned:,} episodes"
     doing = "Testing the winner against the start" if state.leaders.winner else "Picking the winner"
     if state.task.change:
         doing = "Testing the change against the base"

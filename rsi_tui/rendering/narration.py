@@ -1,5 +1,6 @@
 """Describes each event of a run in one line, for the app's activity stream and for `--no-ui`."""
 
+import statistics
 from typing import NamedTuple
 
 from rich.text import Text
@@ -9,11 +10,19 @@ from rsi_engine.runs.events import Event
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.state.verdict import verdict_of
-from rsi_tui.rendering import text
+from rsi_tui.rendering import policy_result, text
 from rsi_tui.rendering.findings import verdict_colour
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.study_results import claim_line
 from rsi_tui.rendering.text import Palette, one_line
+
+_CHANGES = {
+    "none": "the winner",
+    "level": "tidied",
+    "drop": "cut",
+    "tune": "tuned again",
+    "round": "rounded",
+}
 
 
 class _Line(NamedTuple):
@@ -26,7 +35,14 @@ def describe_event(event: Event, state: RunState, colours: Palette) -> Text:
     """Returns an event's line, which is empty for an event that has none."""
     if isinstance(event, events.Claimed):
         return claim_line(event, colours)
-    for describe in (_about_run, _about_calls, _about_candidate, _about_judging, _about_study):
+    for describe in (
+        _about_run,
+        _about_calls,
+        _about_candidate,
+        _about_judging,
+        _about_policy,
+        _about_study,
+    ):
         line = describe(event, state, colours)
         if line:
             id = getattr(event, "candidate", None)
@@ -147,6 +163,24 @@ def _about_measurement(event: events.Measured, state: RunState, colours: Palette
         return _Line("!", colours.warn, f"fails on {panel} {unit}s: {event.error}")
     seeds = text.counted(len(event.scores), f"{panel} {unit}")
     return _Line("◆", colours.accent, f"{text.score(event.score)} on {seeds}")
+
+
+def _about_policy(event: Event, state: RunState, colours: Palette) -> _Line | None:
+    match event:
+        case events.Baselined():
+            scores = policy_result.baseline_scores(state) or "none could be scored"
+            return _Line("◆", colours.accent, f"Baselines: {scores}")
+        case events.Shortening() if event.episodes:
+            numbers = text.counted(event.numbers, "number")
+            return _Line("»", colours.accent, f"has {numbers}. Looking for a shorter policy.")
+        case events.Shortened():
+            score = text.score(statistics.fmean(event.scores)) if event.scores else "fails"
+            numbers = text.counted(event.numbers, "number")
+            return _Line("·", colours.muted, f"{score}  {_CHANGES[event.change]}: {numbers}")
+        case events.Offered():
+            words = policy_result.offer_in_words(event)
+            return _Line("★", colours.good, f"{event.name}.py: {words}")
+    return None
 
 
 def _about_study(event: Event, state: RunState, colours: Palette) -> _Line | None:

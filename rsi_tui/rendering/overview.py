@@ -1,5 +1,6 @@
 """Formats a run's progress and result, and the table of all runs, as text."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -7,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from rsi_engine.analysis.standing import late_rise
 from rsi_engine.config.change import Change
 from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
@@ -15,7 +17,7 @@ from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.reader import RunReader
 from rsi_engine.runs.storage.report import REPORT
 from rsi_engine.runs.storage.run_index import Listed
-from rsi_tui.rendering import text
+from rsi_tui.rendering import policy_result, text
 from rsi_tui.rendering.findings import finding_line
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.text import Palette, one_line, table
@@ -116,6 +118,8 @@ def summary_lines(reader: RunReader, colours: Palette = _COLOURS) -> Iterator[Te
         yield from _change_lines(reader, state.task.change)
     else:
         yield from _winner_lines(reader)
+    for caution in policy_result.cautions(state):
+        yield _labelled("Note", one_line(caution, colours.warn, 1000))
     for warning in state.warnings():
         yield _labelled("Warning", one_line(warning, colours.warn, 1000))
     if state.engine.trouble and status == "running":
@@ -123,6 +127,10 @@ def summary_lines(reader: RunReader, colours: Palette = _COLOURS) -> Iterator[Te
     if status in ("stopped", "interrupted", "running"):
         verb = "Watch" if status == "running" else "Continue"
         yield _labelled(verb, text.command("resume", reader.folder.path))
+    elif status == "finished" and late_rise(state):
+        minutes = math.ceil(state.budget.minutes or state.clock.seconds / 60)
+        command = text.command("resume", reader.folder.path)
+        yield _labelled("Continue", f"{command} --minutes {minutes}")
 
 
 def _change_lines(reader: RunReader, change: Change) -> Iterator[Text]:
@@ -144,6 +152,9 @@ def _winner_lines(reader: RunReader) -> Iterator[Text]:
             origin += ", as scored in the search"
         yield _labelled("Best score", _score_with_metrics(best.result, origin))
         yield _labelled("Held-out", _heldout(state))
+    baselines = policy_result.baseline_scores(state)
+    if baselines:
+        yield _labelled("Baselines", baselines)
     original = state.candidates.first_parent(best) if best and best.order.operator == TRIM else best
     if leader and leader is not original:
         note = f"({leader.id} had the top search score, but not the best when scored again)"
@@ -158,11 +169,23 @@ def _winner_lines(reader: RunReader) -> Iterator[Text]:
         yield _labelled("Cost", cost)
     if best:
         path = text.short_path(reader.folder.best_program(state.task.suffix))
+        if state.shortening:
+            path += f"  ({text.counted(state.shortening.plan.numbers, 'number')})"
         yield _labelled("Patch" if state.task.repository else "Program", path)
+    yield from _short_lines(reader)
     if can_apply(state) and (reader.folder.path / REPORT).exists():
         yield _labelled("Report", text.short_path(reader.folder.path / REPORT))
     if can_apply(state):
         yield _labelled("Apply", f"rsi-tui apply {state.id}")
+
+
+def _short_lines(reader: RunReader) -> Iterator[Text]:
+    for offer in reader.state.offers:
+        path = text.short_path(reader.folder.short_program(offer.name))
+        yield _labelled(offer.name.capitalize(), f"{path}  ({policy_result.offer_in_words(offer)})")
+    reason = policy_result.why_no_offer(reader.state)
+    if reason and reader.status == "finished":
+        yield _labelled("Short", reason)
 
 
 def _heldout(state: RunState) -> str:

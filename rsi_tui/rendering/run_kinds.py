@@ -22,7 +22,14 @@ from rsi_tui.rendering.text import Palette, one_line, table
 
 _LEADERS_SHOWN = 5
 _POINTS_PER_PRINTED_LINE = 10
-_UNLISTED = (events.Started, events.Written, events.Referenced, events.Repeated, events.Sent)
+_UNLISTED = (
+    events.Started,
+    events.Written,
+    events.Referenced,
+    events.Repeated,
+    events.Sent,
+    events.Compared,
+)
 _UNPRINTED = (
     events.Asked,
     events.Consulted,
@@ -30,6 +37,7 @@ _UNPRINTED = (
     events.Rejected,
     events.Repaired,
     events.Tested,
+    events.Shortened,
     events.Stopped,
 )
 S = TypeVar("S", bound=RunState)
@@ -71,6 +79,8 @@ class RunView(ABC, Generic[S]):
             return bool(self.state.candidates[event.candidate].order.model)
         if isinstance(event, events.Scheduled):
             return event.purpose != "noise"
+        if isinstance(event, events.Shortening):
+            return event.episodes > 0
         return not isinstance(event, events.Unanswered) or event.dollars > 0
 
     def cost(self) -> str:

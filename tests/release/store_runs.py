@@ -151,6 +151,12 @@ def agent():
     rsi("run", *flags.split(), "--agent", "sed -i 's/1[.]0/2.0/' program.py")
 
 
+def shortened_policy():
+    flags = "CartPole-v1 --proposals 5 --operators tune --max-steps 30 --confirm 30"
+    flags += " --heldout-seeds 1000-1009 --sandbox local"
+    rsi("run", *flags.split(), *ONE_JOB.split(), "--out", "short")
+
+
 def codelab():
     rsi("lab", "codelab", "--published", "--seeds", "0-1", "--device", "cpu", "--out", "codelab")
 
@@ -167,6 +173,7 @@ OTHERS = {
     "changed": changed_after_a_lost_call,
     "fork": fork,
     "agent": agent,
+    "short": shortened_policy,
 }
 
 
@@ -176,6 +183,8 @@ def archive(name, path):
     del shown["path"]
     if shown["best"]:
         del shown["best"]["path"]
+    for offer in shown["short"]:
+        del offer["path"]
     Path(name, "shown.json").write_text(json.dumps(shown))
     with zipfile.ZipFile(path, "x", zipfile.ZIP_DEFLATED) as zipped:
         for file in sorted(Path(name).rglob("[!.]*")):

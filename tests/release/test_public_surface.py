@@ -73,11 +73,13 @@ def json_fields():
     for name in ("model", "codelab", "shinka", "sample"):
         stored.unpack(name)
     stored.unpack("noisy", "2")
+    stored.unpack("short", "3")
     runs = ["runs/shinka", "runs/sample"]
     for words in (
         ["show", "runs/model"],
         ["show", "runs/codelab"],
         ["show", "runs/noisy"],
+        ["show", "runs/short"],
         ["list"],
         ["compare", *runs],
         ["export", runs[0]],

@@ -1,10 +1,12 @@
 """Builds the JSON that `rsi-tui list` and `rsi-tui show` print. Its keys are public."""
 
+import dataclasses
 from typing import Any
 
 import msgspec
 
 from rsi_engine.analysis.parameters import SettingResult, setting_results
+from rsi_engine.analysis.standing import baselines_of, late_rise
 from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START, Candidate
@@ -51,10 +53,15 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
     results = state.results if isinstance(state, StudyState) else StudyResults()
     if best := state.best:
         row["best"] = {"id": best.id, **row["best"], "confirmed": confirmed_score(state, best)}
+        row["best"]["numbers"] = state.shortening and state.shortening.plan.numbers
     leader = state.leader
+    baselines = baselines_of(state)
     return row | {
         "leader": leader and {"id": leader.id, "score": leader.score},
         "verdict": state.verdict and _verdict(state.verdict),
+        "baselines": baselines and dataclasses.asdict(baselines),
+        "still_rising": late_rise(state) is not None,
+        "short": [_offer(offer, folder) for offer in state.offers],
         "budget": msgspec.to_builtins(state.budget),
         "warnings": state.warnings(),
         "origin": state.origin and {"id": state.origin.run, "path": state.origin.path},
@@ -102,6 +109,17 @@ def confirmed_score(state: RunState, candidate: Candidate) -> float | None:
     ):
         return test.best if candidate.id == test.candidate else test.start
     return candidate.confirmation.score if candidate.confirmation else None
+
+
+def _offer(offer: events.Offered, folder: RunFolder) -> dict[str, Any]:
+    return {
+        "name": offer.name,
+        "path": str(folder.short_program(offer.name)),
+        "numbers": offer.numbers,
+        "heldout": offer.heldout,
+        "max_loss": offer.max_loss,
+        "error": offer.error,
+    }
 
 
 def _parameter(result: SettingResult) -> dict[str, Any]:

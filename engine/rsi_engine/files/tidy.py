@@ -2,12 +2,22 @@
 
 import ast
 import contextlib
+from collections.abc import Iterable
+from typing import NamedTuple
 
 from rsi_engine.files.parsing import InvalidProgram
 from rsi_engine.files.source import Source, is_sum
 
 _MAX_PASSES = 20
 _PURE = ast.Name | ast.Constant | ast.BinOp | ast.UnaryOp | ast.Compare | ast.IfExp | ast.BoolOp
+
+
+class Edit(NamedTuple):
+    """Puts `text` in place of a span of a program."""
+
+    start: int
+    end: int
+    text: str
 
 
 def tidy(code: str, *, keep_zeros: bool) -> str:
@@ -20,16 +30,16 @@ def tidy(code: str, *, keep_zeros: bool) -> str:
                 cuts += _zero_terms(source)
             if not cuts:
                 break
-            code = _without(code, cuts)
+            code = edited(code, [Edit(start, end, "") for start, end in cuts])
     return code
 
 
-def _without(code: str, cuts: list[tuple[int, int]]) -> str:
-    """Removes spans from the end, and passes over any that overlaps one already removed."""
+def edited(code: str, edits: Iterable[Edit]) -> str:
+    """Makes edits from the end, and passes over any that overlaps one already made."""
     reached = len(code)
-    for start, end in sorted(cuts, reverse=True):
+    for start, end, text in sorted(edits, key=lambda edit: (-edit.end, edit.start)):
         if end <= reached:
-            code = code[:start] + code[end:]
+            code = code[:start] + text + code[end:]
             reached = start
     return code
 

@@ -14,6 +14,7 @@ from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.base import Task
 
 _LEAST_SHARE_OF_MINUTES = 1 / 20
+_LEAST_SCORINGS_OF_A_POLICY = 2
 
 
 def next_step(state: SearchState, task: Task, reason: str, now: float) -> Step | None:
@@ -46,20 +47,26 @@ def _plan(state: SearchState, reason: str, now: float) -> events.Confirming:
     used = state.used(now)
     budget = state.budget
     reserve = state.reserve()
-    for_trimming = state.trimming_reserve()
+    for_later = state.later_reserve(is_searching=False)
     usual = state.evaluations_wanted()
     evaluations = usual + 2 * state.extra_pairs()
     deadline = None
     # Work in flight can take a search past its share. Confirming then still gets a small part.
     if budget.episodes:
-        left = budget.episodes - used.episodes - for_trimming.episodes
+        left = budget.episodes - used.episodes - for_later.episodes
         evaluations = min(evaluations, max(left, min(reserve.episodes, MIN_EVALUATIONS)))
     if budget.minutes:
         unused = budget.minutes - used.minutes
         least = min(reserve.minutes, budget.minutes * _LEAST_SHARE_OF_MINUTES)
-        minutes = max(unused - for_trimming.minutes, least)
-        evaluations = min(evaluations, int(60 * minutes / state.seconds_per_evaluation()))
-        deadline = round(60 * (used.minutes + max(minutes, unused)), 3)
+        minutes = max(unused - for_later.minutes, least)
+        affordable = int(60 * minutes / state.seconds_per_evaluation())
+        if state.is_policy:
+            # A verdict needs its seeds, and what follows it gives way if time is short.
+            affordable = max(affordable, _LEAST_SCORINGS_OF_A_POLICY * len(state.search_seeds))
+        else:
+            minutes = max(minutes, unused)  # Trimming comes before the test.
+        evaluations = min(evaluations, affordable)
+        deadline = round(60 * (used.minutes + minutes), 3)
     shares = shares_used(state.search_budget(), used)
     spent = tuple(name for name, share in shares.items() if share >= 1)
     return events.Confirming(

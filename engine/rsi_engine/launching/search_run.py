@@ -46,7 +46,9 @@ class SearchRun:
             async with open_dispatcher(writer, Prompts(writer.folder, state, variables)) as llm:
                 checked = CheckedSandbox(sandbox, writer, task)
                 evaluator = Evaluator(checked, state, task)
-                loop = Loop(writer, self._strategy, sandbox, llm, handler, evaluator)
+                loop = Loop(
+                    writer, self._strategy, sandbox, llm, handler, evaluator, sandbox.environment
+                )
                 if state.best:
                     await checked.check_on_resume()
                 await score_start(writer, evaluator, sandbox.environment)

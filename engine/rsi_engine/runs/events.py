@@ -25,6 +25,8 @@ from rsi_sandbox.protocol import Report
 from rsi_sandbox.trace_protocol import CommandTrace
 
 RoundPurpose = Literal["noise", "search", "pick", "test", "rescore"]
+Simplification = Literal["none", "level", "drop", "tune", "round"]
+ShortName = Literal["short", "shortest"]
 Basis = Literal[
     "fresh seeds",
     "repeats",
@@ -389,6 +391,61 @@ class Tested(_Event, frozen=True, kw_only=True):
         return self.high is not None and self.high < 0
 
 
+class Baselined(_Event, frozen=True, kw_only=True):
+    """Random actions and the best constant action were scored on the held-out seeds."""
+
+    random: tuple[float, ...] = ()  # These two are empty if the environment refused an action.
+    constant: tuple[float, ...] = ()
+    action: str | None = None  # The constant action, as Python.
+    fresh_score: float | None = None  # Its mean on the fresh seeds that picked it.
+    threshold: float | None = None  # The score at which the environment counts as solved.
+
+
+class Shortening(_Event, frozen=True, kw_only=True):
+    """Up to about `episodes` will now go to finding a shorter policy than the best, if any do."""
+
+    candidate: str
+    numbers: int  # How many tunable numbers the best policy has.
+    episodes: int = 0
+    deadline: float | None = None
+    lacks_budget: bool = False
+    no_loss: float = 0.0  # These two are the most that `short.py` and `shortest.py` may lose.
+    small_loss: float = 0.0
+
+
+class Shortened(_Event, frozen=True, kw_only=True):
+    """A trial was made from the one at the index `parent`, and scored. Trial 0 is the best."""
+
+    change: Simplification
+    parent: int = 0
+    cuts: tuple[int, ...] = ()  # The offsets in the parent's code at which something was dropped.
+    code: str
+    numbers: int
+    scores: tuple[float, ...] = ()  # All trials share their seeds. One that fails has no scores.
+    episodes: int = 0
+    steps: int = 0
+
+
+class Compared(_Event, frozen=True, kw_only=True):
+    """The trial at this index was scored on the seeds that test the short programs."""
+
+    trial: int
+    scores: tuple[float, ...] = ()
+    episodes: int = 0
+    steps: int = 0
+
+
+class Offered(_Event, frozen=True, kw_only=True):
+    """A short program passed its test, and was scored on the held-out seeds."""
+
+    name: ShortName
+    code: str
+    numbers: int
+    max_loss: float  # The most that it loses against the best, with 95% confidence.
+    heldout: float | None = None
+    error: str | None = None
+
+
 class Recorded(_Event, frozen=True, kw_only=True):
     """The best candidate was filmed after a generation. `path` is within the run's folder."""
 
@@ -496,6 +553,7 @@ _CandidateEvent = Asked | Replied | Written | Repaired | Rejected | Settled | Me
 _StudyEvent = Observed | Referenced | Checkpointed | Concluded | Claimed
 _NoiseEvent = Calibrated | Scheduled | Repeated | Confirming | Picked | Ablated
 _JudgeEvent = Required | Protected | Inspected | Refused | Tested
+PolicyReport = Baselined | Shortening | Shortened | Compared | Offered
 Event = (
     _RunEvent
     | _CandidateEvent
@@ -504,5 +562,6 @@ Event = (
     | Recorded
     | _NoiseEvent
     | _JudgeEvent
+    | PolicyReport
     | _StudyEvent
 )

@@ -14,11 +14,11 @@ from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.writer import EventWriter
 from rsi_engine.scoring import videos
 from rsi_engine.scoring.evaluator import Evaluator
-from rsi_engine.search import stalling
+from rsi_engine.search import policy_reports, stalling
 from rsi_engine.search.algorithms.base import Done, Wait
 from rsi_engine.search.pipeline import CandidatePipeline
 from rsi_engine.search.strategy import Strategy
-from rsi_sandbox.protocol import Sandbox
+from rsi_sandbox.protocol import Environment, Sandbox
 
 _IDLE_SECONDS = 0.1
 
@@ -34,6 +34,7 @@ class Loop:
         llm: LLMDispatcher | None,
         handler: CommandHandler,
         evaluator: Evaluator,
+        environment: Environment,
     ) -> None:
         self._writer = writer
         self._state = writer.state
@@ -42,6 +43,7 @@ class Loop:
         self._llm = llm
         self._handler = handler
         self._evaluator = evaluator
+        self._environment = environment
         self._pipeline = CandidatePipeline(writer, strategy.operators, evaluator, llm)
         self._jobs: set[asyncio.Task[None]] = set()
         self._measuring: asyncio.Task[None] | None = None
@@ -167,7 +169,8 @@ class Loop:
             step = confirming.next_step(state, self._evaluator.task, reason, self._writer.now())
             if step is None:
                 self._warn_of_fitting()
-                self._report_on_best(final=True)
+                if not self._report_on_best(final=True):
+                    self._report_on_policy()
                 return
             if isinstance(step, steps.Work):
                 self._spawn(steps.take(self._writer, self._evaluator, step))
@@ -179,6 +182,11 @@ class Loop:
             if isinstance(step, events.Consulted):
                 self._consult(step)
                 return
+
+    def _report_on_policy(self) -> None:
+        work = policy_reports.next_work(self._writer, self._evaluator, self._environment)
+        if work:
+            self._spawn(work)
 
     def _warn_of_fitting(self) -> None:
         best = self._state.best

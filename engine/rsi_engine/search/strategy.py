@@ -42,6 +42,8 @@ class Strategy:
         id = getattr(event, "candidate", None)
         if id and state.candidates[id].order.operator == TRIM:  # No search has asked for it.
             return
+        if isinstance(event, events.PolicyReport):  # It may hold held-out scores.
+            return
         if is_the_judges(event):  # The judge has asked that question.
             return
         self.failures.tell(event, state)

@@ -16,7 +16,7 @@ from rsi_engine.runs.storage.reader import RunReader
 from rsi_tui.app.screens.candidate_actions import CandidateScreen
 from rsi_tui.app.screens.dialogs import ConfirmDialog
 from rsi_tui.app.widgets.theme import palette
-from rsi_tui.rendering import headline, overview
+from rsi_tui.rendering import headline, overview, text
 from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.diffs import coloured_diff
 from rsi_tui.rendering.run_kinds import view_of
@@ -64,8 +64,16 @@ class ResultScreen(CandidateScreen):
                 diff = coloured_diff(lines, colours, names_files=bool(state.task.repository))
                 change.update(Text("\n").join(diff))
         tables = [Static(each, classes="page") for each in view_of(state).results()]
-        yield VerticalScroll(summary, *tables, change, classes="page")
+        yield VerticalScroll(summary, *tables, *self._short_programs(), change, classes="page")
         yield Footer(compact=True, show_command_palette=False)
+
+    def _short_programs(self) -> list[Static]:
+        panes = []
+        for offer in self._state.offers:
+            pane = Static(text.safe(offer.code.rstrip()), classes="short")
+            pane.border_title = f"{offer.name}.py"
+            panes.append(pane)
+        return panes
 
     def on_mount(self) -> None:
         self.redraw_with_theme(self.recompose)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from rsi_engine.runs import commands, events
 from rsi_engine.runs.state.candidates import Candidate, CandidateIndex, Spent
 from rsi_engine.runs.state.leaders import Leaders
+from rsi_engine.runs.state.shortening import Shortening
 from rsi_engine.runs.state.status import Clock, EngineStatus
 from rsi_engine.runs.state.usage import UsageTotals
 from rsi_engine.runs.state.verdict import Verdict
@@ -80,6 +81,16 @@ class RunState(ABC):
     def verdict(self) -> Verdict | None:
         """Returns whether the winner was shown to beat the start, if the run has tested that."""
         return None
+
+    @property
+    def shortening(self) -> Shortening | None:
+        """Returns the search for a shorter policy than the best, if the run has got that far."""
+        return None
+
+    @property
+    def offers(self) -> list[events.Offered]:
+        """Returns the short programs that the run hands over beside the best."""
+        return self.shortening.offers if self.shortening else []
 
     @property
     def best_heldout(self) -> events.Measured | None:

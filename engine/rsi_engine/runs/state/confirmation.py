@@ -7,10 +7,12 @@ from rsi_engine.config.budget import Used
 from rsi_engine.config.spec import Budget
 from rsi_engine.runs import events
 from rsi_engine.runs.state.candidates import Candidate
+from rsi_engine.runs.state.shortening import Shortening
 
 MIN_EVALUATIONS = 30
 DEFAULT_SHARE = 0.25
 """By default, confirming gets this share of the evaluations that the search used."""
+_POLICY_SHARE_OF_TIME = 0.08  # Episodes are many, and the time is better spent on shortening.
 _TEST_SECONDS = 100
 _FEWEST_TIMED_PAIRS = 15
 _MOST_TIMED_PAIRS = 160
@@ -29,7 +31,13 @@ class Reserve(NamedTuple):
 
 
 def reserve(
-    budget: Budget, before: Used, asked: int | None, wanted: int, minutes_each: float
+    budget: Budget,
+    before: Used,
+    asked: int | None,
+    wanted: int,
+    minutes_each: float,
+    *,
+    is_policy: bool,
 ) -> Reserve:
     """Divides what the budget had left at `before`. `asked` is the user's own `--confirm`.
 
@@ -43,7 +51,8 @@ def reserve(
         most = episodes // 2 if before.episodes else episodes
         return Reserve(min(asked, most), min(needed, minutes / 2))
     share = DEFAULT_SHARE / (1 + DEFAULT_SHARE)
-    usual_minutes = max(share * minutes, _TIME_MARGIN * MIN_EVALUATIONS * minutes_each)
+    share_of_time = _POLICY_SHARE_OF_TIME if is_policy else share
+    usual_minutes = max(share_of_time * minutes, _TIME_MARGIN * MIN_EVALUATIONS * minutes_each)
     usual_episodes = max(int(share * episodes), MIN_EVALUATIONS)
     return Reserve(min(usual_episodes, episodes // 2), min(needed, usual_minutes, minutes / 2))
 
@@ -74,6 +83,7 @@ class Confirmation:
     verdict: events.Tested | None = None
     ablations: list[events.Ablated] = field(default_factory=list)
     trimmed: dict[str, Candidate] = field(default_factory=dict)  # By the id of the whole winner.
+    shortening: Shortening | None = None
     is_extended: bool = False  # Whether more budget has been given since it began.
 
     @property

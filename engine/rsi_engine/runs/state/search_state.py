@@ -27,6 +27,8 @@ from rsi_engine.runs.state.confirmation import (
 )
 from rsi_engine.runs.state.evidence import Evidence, Round
 from rsi_engine.runs.state.paired_tests import PairedTests
+from rsi_engine.runs.state.policy_costs import PolicyCosts
+from rsi_engine.runs.state.shortening import Shortening
 from rsi_engine.runs.state.verdict import Verdict, verdict_of
 
 _ONE_SIDED_95 = 1.645
@@ -62,6 +64,9 @@ class SearchState(RunState):
         self.behaviour = Behaviour(self.candidates, self.task.sign)
         self.is_assumed_noisy = False  # This counts only until the noise is measured.
         self.confirmation: Confirmation | None = None
+        self.baselines: events.Baselined | None = None
+        self._shortened: dict[str, Shortening] = {}  # Each winner's, if it led to an offer.
+        self.costs = PolicyCosts(self)
         self._used_before = Used(0, 0, 0.0, 0.0)  # What was used when the search last resumed.
 
     @property
@@ -80,6 +85,15 @@ class SearchState(RunState):
     def verdict(self) -> Verdict | None:
         test = self.confirmation and self.confirmation.verdict
         return verdict_of(test, self.task) if test else None
+
+    @property
+    def shortening(self) -> Shortening | None:
+        return self.confirmation.shortening if self.confirmation else None
+
+    @property
+    def is_policy(self) -> bool:
+        """Says whether the programs are policies for an environment."""
+        return self.task.kind == "policy"
 
     @property
     def search_seeds(self) -> tuple[int, ...]:
@@ -163,6 +177,8 @@ class SearchState(RunState):
         noise = self.evidence.noise
         sandbox = self.engine.sandbox
         assert result
+        if self.is_policy:
+            return self.costs.seconds_in_round()
         slots = sandbox.slots if sandbox and noise and not noise.by_repeat else 1
         return max(result.seconds / len(result.scores) / slots, 1e-4)
 
@@ -179,11 +195,16 @@ class SearchState(RunState):
             self.spec.confirm,
             self.evaluations_wanted() + 2 * self.extra_pairs(),
             minutes_each,
+            is_policy=self.is_policy,
         )
 
-    def trimming_reserve(self) -> Reserve:
-        """Returns the episodes and minutes that are kept for trimming a patch."""
-        if self.spec.confirm == 0 or self.evidence.noise is None or not self.task.repository:
+    def later_reserve(self, *, is_searching: bool) -> Reserve:
+        """Returns what is also kept: to trim a patch, or to report on a policy and shorten it."""
+        if self.spec.confirm == 0 or self.evidence.noise is None:
+            return Reserve(0, 0.0)
+        if self.is_policy:
+            return self.costs.reserve(self._used_before, self.reserve(), is_searching=is_searching)
+        if not self.task.repository:
             return Reserve(0, 0.0)
         return trimming_reserve(self.budget, self._used_before, self.seconds_per_evaluation() / 60)
 
@@ -195,7 +216,7 @@ class SearchState(RunState):
         if not (budget.episodes or budget.minutes):
             return budget
         kept = self.reserve()
-        more = self.trimming_reserve()
+        more = self.later_reserve(is_searching=True)
         episodes = budget.episodes and max(budget.episodes - kept.episodes - more.episodes, 1)
         minutes = budget.minutes and budget.minutes - kept.minutes - more.minutes
         return msgspec.structs.replace(budget, episodes=episodes, minutes=minutes)
@@ -308,6 +329,7 @@ class SearchState(RunState):
         self.evidence.apply(event, self.clock.seconds)
         self.tests.apply(event, self.evidence.rounds)
         self.behaviour.apply(event)
+        self.costs.apply(event)
         self._follow_confirmation(event)
         self.moves += isinstance(event, (events.Asked, events.Decided, events.Consulted))
         match event:
@@ -332,6 +354,8 @@ class SearchState(RunState):
                 self.open_questions[event.topic] = event
             case events.Replied(candidate=None):
                 del self.open_questions[str(event.topic)]
+            case events.Baselined():
+                self.baselines = event
             case events.Required():
                 self.required = event
             case events.Protected():
@@ -376,6 +400,14 @@ class SearchState(RunState):
             self._give_back_test(self.confirmation)
         elif isinstance(event, events.Tested):
             self.confirmation.verdict = event
+            self.confirmation.shortening = self._shortened.get(self.best.id if self.best else START)
+        elif isinstance(event, events.Shortening):
+            self.confirmation.shortening = Shortening(event, self.clock.seconds)
+        elif self.confirmation.shortening:
+            shortening = self.confirmation.shortening
+            shortening.apply(event)
+            if shortening.offers:
+                self._shortened[shortening.plan.candidate] = shortening
 
     def _give_back_test(self, confirmation: Confirmation) -> None:
         """Lets the next best have a test like the refused winner's, if `--episodes` has room."""

@@ -99,6 +99,9 @@ class UsageTotals:
             case events.Repeated() | events.Ablated() | events.Measured(panel="fresh"):
                 self.total.episodes += event.episodes  # Held-out scores are outside the budget.
                 self.total.steps += event.steps
+            case events.Shortened() | events.Compared():
+                self.total.episodes += event.episodes
+                self.total.steps += event.steps
             case events.Sent():
                 self.open_calls[event.candidate or event.topic] = event
             case events.Replied() | events.Unanswered():

@@ -1,5 +1,7 @@
 """Writes the files that repeat parts of a run's log for people to open, such as `best.py`."""
 
+from typing import get_args
+
 import msgspec
 
 from rsi_engine.runs import events
@@ -20,6 +22,7 @@ class DerivedFiles:
         self._state = state
         self._programs_written = 0
         self._best_written: Candidate | None = None
+        self._offers_written: list[events.Offered] | None = None
 
     def update(self, new_events: list[events.Event]) -> None:
         """Writes whichever files these events have put out of date."""
@@ -28,6 +31,8 @@ class DerivedFiles:
         self._write_programs()
         if state.task.change is None:
             self._write_best(has_result=has_result)
+        if state.task.kind == "policy":
+            self._write_offers()
         if has_result and has_report(state):
             write_atomically(self._folder.path / REPORT, markdown_report(state).encode())
         elif state.task.repository and not state.verdict:
@@ -55,6 +60,19 @@ class DerivedFiles:
         if isinstance(state, SearchState) and (has_result or (is_new and is_patch)):
             write_atomically(self._folder.best_program(".patch"), best_patch(state).encode())
         self._best_written = best
+
+    def _write_offers(self) -> None:
+        """Writes the short programs, and removes those of an earlier winner."""
+        offers = self._state.offers
+        if offers == self._offers_written:
+            return
+        codes = {offer.name: offer.code for offer in offers}
+        for name in get_args(events.ShortName):
+            if name in codes:
+                write_atomically(self._folder.short_program(name), codes[name].encode())
+            else:
+                self._folder.short_program(name).unlink(missing_ok=True)
+        self._offers_written = list(offers)
 
     def _write_plan(self, state: SearchState) -> None:
         first, *rest = filter(_is_plan, state.decisions)

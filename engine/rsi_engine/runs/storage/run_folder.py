@@ -49,6 +49,10 @@ class RunFolder:
         """Returns the path of the file that holds the run's best program."""
         return self.path / f"best{suffix}"
 
+    def short_program(self, name: str) -> Path:
+        """Returns the path of the file that holds a shorter policy than the best."""
+        return self.path / f"{name}.py"
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Takes the engine's lock. The kernel releases it however the process ends."""
