@@ -33,6 +33,7 @@ _UNTUNED = {
     ("ppo", own_env.ID): 40_000,
     ("dqn", "FrozenLake-v1"): 40_000,
     ("ppo", "FrozenLake-v1"): 40_000,
+    ("ppo", "MountainCarContinuous-v0"): 100_000,
     ("ppo", "BipedalWalker-v3"): 100_000,
 }
 

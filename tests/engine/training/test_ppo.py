@@ -6,7 +6,7 @@ import torch
 from torch import distributions, nn
 
 from rsi_engine.config.training import PPOSettings
-from rsi_engine.training.algorithms import ppo, scoring
+from rsi_engine.training.algorithms import ppo, scoring, sparse_rewards
 from rsi_engine.training.algorithms.ppo_trainer import PPOTrainer
 from rsi_engine.training.algorithms.stage import fill
 from rsi_engine.training.environments.envs import EnvSpec
@@ -102,7 +102,9 @@ def test_running_scales_equal_those_of_all_the_data():
     assert normaliser.reward_scale[1].item() == pytest.approx(1 / rewards[:, 3:].std())
 
 
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "LunarLanderContinuous-v3"])
+@pytest.mark.parametrize(
+    "env_id", ["CartPole-v1", "MountainCarContinuous-v0", "LunarLanderContinuous-v3"]
+)
 def test_a_resume_in_mid_rollout_equals_an_uninterrupted_run(env_id):
     first, second, whole = (trainer_for(env_id, **SMALL) for _ in range(3))
     list(first.train_until(157))
@@ -127,3 +129,18 @@ def test_it_learns(device):
     list(trainer.train_until(10_000))
     returns, _ = scoring.play(EnvSpec("CartPole-v1", {}, 200), trainer.policies(), range(10))
     assert returns.mean(1).min() > 120
+
+
+def test_it_finds_a_reward_that_takes_a_long_push():
+    env_id = "MountainCarContinuous-v0"
+    trainer = trainer_for(env_id, (0, 1))
+    list(trainer.train_until(20_000))
+    returns, _ = scoring.play(EnvSpec(env_id, {}, None), trainer.policies(), range(3))
+    assert returns.min() > 85
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "BipedalWalker-v3", "InvertedPendulum-v5"])
+def test_rewards_that_say_something_are_not_taken_for_a_cost(env_id):
+    trainer = trainer_for(env_id)
+    list(trainer.train_until(128))
+    assert not sparse_rewards.is_only_cost(trainer._actions[:16], trainer._rewards[:16])

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from rsi_engine.config.training import PPOSettings
-from rsi_engine.training.algorithms import cuda_graph, ppo
+from rsi_engine.training.algorithms import cuda_graph, ppo, sparse_rewards
 from rsi_engine.training.algorithms.batched_mlp import check_memory, forward_numpy, require_stable
 from rsi_engine.training.algorithms.sampling import action_noise
 from rsi_engine.training.algorithms.stage import StateDict
@@ -22,6 +22,7 @@ from rsi_engine.training.environments.vector_envs import Array
 _MEASURES = ("policy loss", "value loss", "entropy", "KL divergence")
 _WINDOW = 20
 _MAX_STEPS_PER_YIELD = 64
+_PROBING_STEPS = 16
 _MAX_BOUND = 1e6  # A larger bound on an action stands for none.
 
 
@@ -66,6 +67,7 @@ class PPOTrainer:
         self._ended = np.zeros(shape, bool)
         self._noise = np.empty(0)
         self._noise_number = -1
+        self._has_probed = False
 
         self._counts = np.zeros(2, np.int64)  # A learner's steps, and each environment's.
         self._measured = np.full((len(_MEASURES), learners), np.nan)
@@ -148,6 +150,8 @@ class PPOTrainer:
         noise = self._noise_of(rollout)
         one_hot = np.eye(env.action_size if env.is_discrete else 0)
         for n in range(first, first + end - start):
+            if n >= _PROBING_STEPS and not self._has_probed:
+                self._hold_noise_where_sparse()
             self._obs[n] = episodes.obs
             outputs = forward_numpy(layers, self._normaliser.scaled(obs), tanh=True)
             outputs = outputs.reshape(len(episodes.obs), -1)
@@ -171,7 +175,29 @@ class PPOTrainer:
                 [action_noise(self._env, rng, len(self._obs), self._settings.envs) for rng in rngs]
             )
             self._noise_number = rollout
+            self._has_probed = False
         return self._noise
+
+    def _hold_noise_where_sparse(self) -> None:
+        """Holds the rest of a learner's noise, if this rollout has begun with nothing but costs."""
+        self._has_probed = True
+        for copies in self._paying_only_costs(_PROBING_STEPS).values():
+            sparse_rewards.hold_over_time(self._noise[_PROBING_STEPS:, copies])
+
+    def _paying_only_costs(self, steps: int) -> dict[int, slice]:
+        """Maps each learner whose first steps met only a cost of Box actions to its copies."""
+        if self._env.is_discrete:
+            return {}
+        envs = self._settings.envs
+        found = {}
+        for learner in range(len(self.seeds)):
+            copies = slice(learner * envs, (learner + 1) * envs)
+            actions = self._actions[:steps, copies]
+            rewards = self._rewards[:steps, copies]
+            has_ending = self._terminated[:steps, copies].any()  # It may be what the task is about.
+            if not has_ending and sparse_rewards.is_only_cost(actions, rewards):
+                found[learner] = copies
+        return found
 
     @torch.inference_mode()
     def _learn(self, rollout: int) -> None:
@@ -213,6 +239,8 @@ class PPOTrainer:
         returns = advantages + values
         centred = advantages - advantages.mean(1, keepdims=True)
         standardised = centred / (advantages.std(1, keepdims=True) + 1e-8)
+        for learner in self._paying_only_costs(len(self._obs)):
+            standardised[learner] = 0  # Or it would learn to stand still, and stop exploring.
         columns = [obs, actions, log_probs, self._tensor(standardised), self._tensor(returns)]
         self._rows.copy_(torch.cat(columns, 2))
 
