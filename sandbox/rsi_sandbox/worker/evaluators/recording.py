@@ -17,6 +17,7 @@ from rsi_sandbox.worker.evaluators import graphics
 
 Pixels = NDArray[np.uint8]
 _MAX_FRAMES = 3000
+_MAX_RATE = 60  # Screens show no more, and MuJoCo draws slowly without a GPU.
 _MAX_SMALL_FRAMES, _SMALL_SIDE, _SMALL_RATE = 400, 300, 20
 _HEADER = struct.Struct("<HHf")
 
@@ -24,10 +25,10 @@ _HEADER = struct.Struct("<HHf")
 class _VideoWriter:
     """Sends frames straight to the MP4 encoder, since a long episode would not fit in memory."""
 
-    stride = 1
-
     def __init__(self, rate: float) -> None:
-        self._rate, self._folder = rate, tempfile.TemporaryDirectory()
+        self.stride = math.ceil(rate / _MAX_RATE)
+        self._rate = rate / self.stride
+        self._folder = tempfile.TemporaryDirectory()
         self._path = Path(self._folder.name, "episode.mp4")
         self._encoder: Any = None
 
