@@ -8,7 +8,7 @@ from rsi_tui.rendering import estimates, text
 from rsi_tui.rendering.findings import verdict_line
 from rsi_tui.rendering.text import Palette, one_line
 
-_CHOICE = ("Operators' UCB values:", "Operators' Q-values:")
+_VALUES = {"bandit": "Operators' UCB values:", "dqn": "Q-values:"}
 
 
 def headline(state: SearchState, colours: Palette, *, is_live: bool) -> Text:
@@ -59,13 +59,15 @@ def stage(state: SearchState) -> str:
 
 
 def controller_choice(state: SearchState, colours: Palette) -> Text:
-    """Shows the operator that a controller chose last, and the value that it gave to each."""
-    controller, choice = state.spec.controller, state.last_choice
-    if choice is None or controller == "mix":
+    """Shows the operator or move that a controller chose last, and the value of each."""
+    controller = state.spec.controller
+    choice = state.last_choice
+    if choice is None or controller not in _VALUES:
         return Text()
-    line = Text.assemble((_CHOICE[controller == "dqn"], colours.muted))
+    chosen = choice.move if choice.move and choice.move in choice.values else choice.operator
+    line = Text.assemble((_VALUES[controller], colours.muted))
     values = {n: f"{v:.3f}" for n, v in sorted(choice.values.items(), key=lambda pair: -pair[1])}
-    for name, value in ({choice.operator: "on trial"} | values).items():
-        mark, style = ("▸", f"bold {colours.accent}") if name == choice.operator else (" ", "")
+    for name, value in ({chosen: "on trial"} | values).items():
+        mark, style = ("▸", f"bold {colours.accent}") if name == chosen else (" ", "")
         line.append(f" {mark}{name} {value}", style)
     return line

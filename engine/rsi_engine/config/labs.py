@@ -41,7 +41,7 @@ LABS = {
         "A DQN picks the edits that speed up a nearest-neighbour search.", 32, CodeLabSettings
     ),
     "controller": Lab(
-        "Who should pick the operator: a DQN, a bandit or a fixed mix.", 5, ControllerSettings
+        "Who should say when to restart: a DQN, rules or a Luby schedule.", 4, ControllerSettings
     ),
     "bandit": Lab("Four ways to explore ten arms.", 200),
     "gridworld": Lab("Value iteration and Q-learning beside a row of pits.", 20),

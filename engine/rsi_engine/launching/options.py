@@ -40,7 +40,9 @@ class Methods(Struct, frozen=True, kw_only=True):
 
     search: Annotated[str, About("Who picks parents and survivors.", choices=SEARCHES)] = "elite"
     operators: Annotated[dict[str, float], About(_OPERATORS_HELP, "A,B", _parse_operators)] = {}
-    controller: Annotated[str, About("Who picks the operator.", choices=CONTROLLERS)] = "mix"
+    controller: Annotated[
+        str, About("Who picks the operator, and when tune restarts.", choices=CONTROLLERS)
+    ] = "mix"
 
 
 class Files(Struct, frozen=True, kw_only=True):

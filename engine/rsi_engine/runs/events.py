@@ -102,7 +102,10 @@ class Asked(_Event, frozen=True, kw_only=True):
     unlike: tuple[str, ...] = ()
     """Candidates that the new program must not resemble by more than `max_similarity`."""
     max_similarity: float | None = None
-    values: dict[str, float] = {}  # The value that the controller gave to each operator.
+    move: Literal["continue", "polish", "widen", "restart"] | None = None
+    """What the controller had `tune` do with its chain."""
+    progress: dict[str, Any] = {}  # What it knew of that chain, for training the DQN.
+    values: dict[str, float] = {}  # The value that it gave to each move, or else to each operator.
     requested: bool = False
     """Whether the candidate answers the user's oldest open `Breed` or `Submit` command."""
 

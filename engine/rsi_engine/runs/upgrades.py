@@ -5,6 +5,7 @@ No other module asks which format a run has.
 """
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import TrainingState
+from rsi_engine.runs.storage.run_folder import RunFolder
 
 # Format 1's DQN had none of these options, and learned as it now does with these values.
 _FIRST_DQN_SETTINGS = {"n_step": 1, "normalise": "none", "average_over": 0}
@@ -43,6 +45,13 @@ def fill_in(event: events.Event, state: RunState) -> None:
     _settle_tie(event, state)
     if isinstance(event, events.Opened) and isinstance(state, SearchState):
         _assume_noise(state)
+
+
+def controller_weights(folder: RunFolder) -> Path | None:
+    """Returns a run's file of weights, unless they are from when the DQN chose operators."""
+    if not folder.controller.exists():
+        return None
+    return folder.controller if b'"margin"' in folder.controller.read_bytes() else None
 
 
 def has_lost_weights(state: TrainingState) -> bool:

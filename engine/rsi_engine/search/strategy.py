@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 
@@ -100,8 +101,17 @@ class Strategy:
             operator=name,
             parents=request.parents[: operator.parent_count],
             show_seeds=request.show_seeds,
-            values={name: round(value, 4) for name, value in values.items() if value < math.inf},
+            values=_to_log(values),
         )
+        progress = operator.progress(request, state)
+        if progress:
+            move, move_values = self.controller.next_move(progress, rng)
+            order = msgspec.structs.replace(
+                order,
+                move=move,
+                progress=progress._asdict(),
+                values=_to_log(move_values) or order.values,
+            )
         if operator.uses_model:
             order = msgspec.structs.replace(
                 order,
@@ -135,6 +145,10 @@ class Strategy:
         while substitute := self.operators[name].substitute(request, state):
             name = substitute
         return name
+
+
+def _to_log(values: Mapping[Any, float]) -> dict[str, float]:
+    return {name: round(value, 4) for name, value in values.items() if value < math.inf}
 
 
 def _wanted_shares(request: ProposalRequest, state: SearchState) -> Mapping[str, float]:

@@ -27,6 +27,8 @@ class CMAConfig(NamedTuple):
     mirrored: bool = False  # Whether samples come in pairs, on opposite sides of the mean.
     remeasures: bool = False
     """Whether the inputs' spreads are measured again as the policy changes."""
+    ignores_bonus: bool = False  # Whether what a policy earns for each step alive is left out.
+    ignores_penalty: bool = False  # Whether what it pays for an early end is left out.
 
     @property
     def limits_mean(self) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from rsi_engine.tuning.constants import Constant
 
 _MAX_NAMED = 3
-_WEIGHTED = re.compile(r"\)? \* ((?:abs\()?[\w.]+(?:\[\w+\])?\)?)")
+_FACTOR = r"(?:abs\([\w.]+\)|\([\w. =-]+\)|[\w.]+(?:\[\w+\])?)"
+_WEIGHTED = re.compile(rf"\)? \* ({_FACTOR}(?: ?\*\*? ?{_FACTOR})*)")
 # It matches the start of a statement, and captures the name if the statement assigns one.
 _ASSIGNED = re.compile(r"(?m)^ *(?:(\w+) \+?= |[a-z]+ (?![-+*/]))")
 _MAX_SUM_CHARS = 2000
@@ -35,14 +36,19 @@ def _label(code: str, constant: Constant) -> str:
     named = _NAMED.search(code[line_start : constant.start][-80:])
     if named:
         return named[1]
+    total = _name_of_sum(code, constant)
+    if total and constant.form == "term":
+        return f"offset of {total}:"
     line = code.count("\n", 0, constant.start) + 1
     return f"line {line}:"
 
 
 def _label_of_weight(code: str, constant: Constant, factor: str) -> str:
-    if "(" not in factor:
-        factor = factor.removesuffix(")")
+    total = _name_of_sum(code, constant)
+    return f"{factor} in {total}:" if total else f"weight of {factor}:"
+
+
+def _name_of_sum(code: str, constant: Constant) -> str:
+    """Returns the variable that a constant's statement assigns, if it assigns one."""
     names = _ASSIGNED.findall(code, max(constant.start - _MAX_SUM_CHARS, 0), constant.start)
-    if names and names[-1]:
-        return f"{factor} in {names[-1]}:"
-    return f"weight of {factor}:"
+    return names[-1] if names else ""

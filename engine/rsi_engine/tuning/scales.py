@@ -56,7 +56,9 @@ class Scales:
             units[column] = statistics.pstdev(values[column].tolist()) or units[column]
         for weights, offset in _sums(terms, moments):
             spreads = _spreads(moments[weights], is_centred=offset is not None)
-            size = float(np.linalg.norm(values[weights] * spreads)) or 1.0
+            size = float(np.linalg.norm(values[weights] * spreads))
+            if not size:  # An offset that stands alone is then all that shows the sum's scale.
+                size = 1.0 if offset is None else float(units[offset])
             members = weights if offset is None else [*weights, offset]
             units[members] = size / math.sqrt(len(weights))
         is_whole = [constant.is_whole for constant in constants]

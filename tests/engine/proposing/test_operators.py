@@ -11,7 +11,7 @@ from rsi_engine.files import parsing
 from rsi_engine.proposing.operators.base import NoProposal, OperatorContext
 from rsi_engine.proposing.operators.mutate import Mutate
 from rsi_engine.proposing.operators.splice import Splice
-from rsi_engine.proposing.operators.tune.chain import RestartState
+from rsi_engine.proposing.operators.tune.restarts import RestartState
 from rsi_engine.runs import events
 from rsi_engine.scoring.evaluator import Evaluator
 from rsi_engine.tasks.registry import task_of

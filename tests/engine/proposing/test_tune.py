@@ -1,6 +1,7 @@
 """Checks the `tune` operator: its coordinates, its restarts, and when a chain ends."""
 
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ from hypothesis import strategies as st
 import rsi_engine
 from rsi_engine.files import parsing
 from rsi_engine.files.source import source_of
-from rsi_engine.proposing.operators.tune.chain import RestartState, TuningChain
+from rsi_engine.proposing.operators.tune.chain import TuningChain
+from rsi_engine.proposing.operators.tune.restarts import RestartState
+from rsi_engine.proposing.operators.tune.survival import Survival
 from rsi_engine.tuning.constants import find_constants, rounded
 from rsi_engine.tuning.optimiser import Optimiser
 from rsi_engine.tuning.scales import Scales
@@ -94,44 +97,93 @@ def test_a_tables_entries_move_by_their_columns_spread():
     assert np.diag(scales.basis) == pytest.approx([*[np.std(range(8)), 0.25] * 8, 40])
 
 
-def test_both_exploring_configurations_are_tried_and_then_mostly_the_better():
-    restart, steady = RestartState(), []
-    for _ in range(12):
-        steady.append(restart.config(is_noisy=True).mirrored)
-        restart = restart.following(1.0 if steady[-1] else 2.0, best_improved=False)
-        if restart.polishes:  # The best program is polished once, even if it is the first.
-            restart = restart.following(0.0, best_improved=False)
-    assert restart.polished == 1
-    assert steady[:2] == [True, False] and steady.count(True) == 3
-    polishing = restart.following(3.0, best_improved=True)
-    assert polishing.polishes and not polishing.following(3.0, best_improved=False).polishes
+def restarts(count, forms, record_of):
+    """Returns the form and the style of each restart in a row."""
+    restart, seen = RestartState(forms=forms), []
+    for _ in range(count):
+        is_steady = restart.config(is_noisy=True).mirrored
+        seen.append((restart.form, "steady" if is_steady else "thorough"))
+        restart = restart.following("restart", record_of(*seen[-1]))
+    return seen
+
+
+def test_both_exploring_styles_are_tried_and_then_mostly_the_better():
+    styles = [style for _, style in restarts(12, 1, lambda _, style: style == "thorough")]
+    assert styles[:2] == ["steady", "thorough"] and styles.count("steady") == 3
+
+
+def test_each_form_of_the_start_is_tried_before_the_better_is_tried_thoroughly():
+    seen = restarts(4, 2, lambda form, style: form + (style == "steady") / 2)
+    assert seen == [(0, "steady"), (1, "steady"), (1, "thorough"), (1, "steady")]
 
 
 def test_restarts_grow_in_population_and_in_seeds():
-    first, later = RestartState(explored=1), RestartState(explored=3, records={0: 1.0, 1: 2.0})
+    first = RestartState(explored=1, records={0: 1.0})
+    later = RestartState(explored=3, records={0: 1.0, 1: 2.0})
     config = first.config(is_noisy=True)
     assert later.config(is_noisy=True).population == 2 * config.population
     assert [config.seeds_at(rounds) for rounds in (0, 100, 200, 10**6)] == [2, 4, 8, 32]
-    assert config.episodes_to_pay_off(21) > 8 * RestartState().config(
-        is_noisy=True
-    ).episodes_to_pay_off(21)
+    assert first.within(20_000, 21).config(is_noisy=True) == RestartState().config(is_noisy=True)
+    assert first.within(200_000, 21).config(is_noisy=True) == config
 
 
-@pytest.mark.parametrize(("record", "goes_on"), [(99.0, True), (90.0, False)])
-def test_a_stalled_restart_goes_on_only_if_it_is_close_to_the_best(record, goes_on):
-    progress = {"rounds": 150, "record": record, "stale_rounds": 50}
-    chain = TuningChain(
-        origin="c0", places=(0,), restart=RestartState(explored=1), best_at_start=100, **progress
-    )
-    assert bool(chain.after_score(80.0, 0.0, is_noisy=True)) == goes_on
-
-
-def test_a_chain_that_only_creeps_is_over():
+def test_a_chain_that_only_creeps_stays_stale():
     chain = TuningChain(
         origin="c0", places=(0,), best_at_start=0, rounds=500, record=100.0, stale_rounds=50
     )
-    assert chain.after_score(100.1, 0.0, is_noisy=True) is None
+    assert chain.after_score(100.1, 0.0, is_noisy=True).stale_rounds == 50
     assert chain.after_score(105.0, 0.0, is_noisy=True).stale_rounds == 0
+
+
+@pytest.mark.parametrize(("length", "horizon"), [(100, 300), (320, 544), (1600, 300)])
+def test_trials_last_longer_if_whole_episodes_end_where_they_are_cut(length, horizon):
+    chain = TuningChain(origin="c0", places=(0,), best_at_start=0)
+    assert chain.after_episodes(length, is_noisy=True).horizon(is_noisy=True) == horizon
+
+
+@pytest.mark.parametrize(
+    ("idle", "fitness", "length", "share"),
+    [
+        (Survival(130, 130, ends_early=True), 1016, 1000, 0.98),  # It stands, for a bonus.
+        (Survival(130, 130, ends_early=True), 3400, 1000, 0.27),
+        (Survival(-92, 100, ends_early=True), 9, 1600, 0.91),  # It kneels, to avoid a penalty.
+        (Survival(-92, 100, ends_early=True), 290, 1300, 0.24),
+        (Survival(-200, 200, ends_early=True), -110, 110, 0),
+    ],
+)
+def test_the_share_of_a_gain_that_comes_from_staying_alive(idle, fitness, length, share):
+    assert idle.share_of_gain(fitness, length) == pytest.approx(share, abs=0.01)
+
+
+SHOP = '''
+import gymnasium as gym
+import numpy as np
+
+
+class Shop(gym.Env):
+    """Pays for ordering as many as are missing, of up to 40."""
+
+    observation_space = gym.spaces.Dict({"stock": gym.spaces.Box(0, 40, (1,))})
+    action_space = gym.spaces.Discrete(41)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.stock = self.np_random.integers(41)
+        return {"stock": np.float32([self.stock])}, {}
+
+    def step(self, action):
+        return {"stock": np.float32([0])}, -abs(40.0 - self.stock - action), True, False, {}
+'''
+
+
+async def test_a_restart_finds_that_an_action_is_a_quantity():
+    write(".", shop_py=SHOP)
+    Path("w.json").write_text('{"design": "", "features": ["restart"], "layers": [[[[1]], [0]]]}')
+    options = {"controller": "dqn", "controller_weights": "w.json", "operators": "tune"}
+    options |= {"seeds": "0-15", "heldout_seeds": "none", "sandbox": "local", "confirm": 0}
+    _, choices, quantity = (await rsi_engine.evolve("shop:Shop", proposals=2, **options)).programs
+    assert "argmax" in choices.code and "round(action)" in quantity.code
+    assert quantity.parents == ("c0",) and quantity.score > -2 > choices.score
 
 
 def test_weights_that_are_all_too_large_shrink_together_in_a_few_rounds():

@@ -13,6 +13,7 @@ import msgspec
 from rsi_engine.config.budget import shares_used
 from rsi_engine.files import parsing
 from rsi_engine.models.dispatcher import LLMDispatcher
+from rsi_engine.proposing.moves import ChainProgress
 from rsi_engine.proposing.request import ProposalRequest
 from rsi_engine.runs import events
 from rsi_engine.runs.state.candidates import Candidate
@@ -164,6 +165,10 @@ class Operator(ABC):
     def is_busy(self, request: ProposalRequest, state: SearchState) -> bool:
         """Says whether the request must wait for an earlier proposal of this operator's."""
         return False
+
+    def progress(self, request: ProposalRequest, state: SearchState) -> ChainProgress | None:
+        """Describes the chain that the request could continue, so that a move is chosen for it."""
+        return None
 
     def adjust(
         self, order: events.Asked, request: ProposalRequest, state: SearchState

@@ -92,6 +92,11 @@ class Candidate:
         return self.description or self.name
 
     @property
+    def full_code(self) -> str:
+        """Returns its code with any terms that were dropped for a weight of zero."""
+        return self.unpruned or str(self.code)
+
+    @property
     def size(self) -> int:
         """Returns the length of its code."""
         return len(self.code or "")
@@ -107,6 +112,12 @@ class Candidate:
         assert self.result
         seconds = sum(each.seconds or 0.0 for each in self.result.observations)
         return (seconds or self.result.seconds) / len(self.result.scores)
+
+    @property
+    def steps_per_run(self) -> float:
+        """Returns the mean length of a scored candidate's episodes."""
+        assert self.result
+        return self.result.steps / len(self.result.scores)
 
     @property
     def metrics(self) -> dict[str, float]:

@@ -1,14 +1,16 @@
-"""Defines the interface of a controller, which chooses the operator for each proposal."""
+"""Defines the interface of a controller, which chooses each operator and each move of `tune`."""
 
 import random
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from rsi_engine.proposing.moves import ChainProgress, Move
 from rsi_engine.runs.events import Event
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.usage import Usage
 from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.search.controllers.rules import move_by_rules
 from rsi_engine.util.errors import UsageError
 
 _SECONDS_TO_LOG = 0.002  # This is the engine's own time to ask for a proposal and to store it.
@@ -21,8 +23,15 @@ class Choice(NamedTuple):
     values: dict[str, float]
 
 
+class MoveChoice(NamedTuple):
+    """Names the chosen move, with the value that the controller gave to each, if it did."""
+
+    move: Move
+    values: dict[Move, float]
+
+
 class Controller(ABC):
-    """Chooses operators. Only `choose` has to be written.
+    """Chooses operators, and the moves of `tune`. Only `choose` has to be written.
 
     To add a controller, subclass this in a new file and name it in `registry.py`. It may keep
     state, if it builds that state in `tell` alone.
@@ -43,6 +52,10 @@ class Controller(ABC):
     @abstractmethod
     def choose(self, state: SearchState, shares: dict[str, float], rng: random.Random) -> Choice:
         """Picks a key of `shares`, which holds the weight that the user or the search gave it."""
+
+    def next_move(self, chain: ChainProgress, rng: random.Random) -> MoveChoice:
+        """Picks one of the moves that a chain of `tune` offers."""
+        return MoveChoice(move_by_rules(chain), {})
 
     def tell(self, event: Event, state: SearchState) -> None:  # noqa: B027
         """Receives the run's events, live and again on a resume, but no held-out score."""

@@ -1,4 +1,4 @@
-"""Defines the `dqn` controller, whose frozen network gives an operator's Q-value from features."""
+"""Defines the `dqn` controller, whose frozen network gives each of `tune`'s moves a Q-value."""
 
 import math
 import random
@@ -9,11 +9,13 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from rsi_engine.runs.events import Event
-from rsi_engine.runs.state.search_state import SearchState
+from rsi_engine.proposing.moves import ChainProgress
 from rsi_engine.runs.storage.run_folder import RunFolder
-from rsi_engine.search.controllers.base import Choice, Controller, choose_highest
-from rsi_engine.search.controllers.features import FEATURES, FeatureTracker, features_of
+from rsi_engine.runs.upgrades import controller_weights
+from rsi_engine.search.controllers.base import MoveChoice
+from rsi_engine.search.controllers.features import FEATURES, features_of
+from rsi_engine.search.controllers.mix import MixController
+from rsi_engine.search.controllers.rules import move_by_rules
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import read_text
 
@@ -28,17 +30,18 @@ class Weights(Struct, frozen=True):
     features: tuple[str, ...]
     layers: list[tuple[list[list[float]], list[float]]]
     """Each layer's weights, shaped (inputs, outputs), and its biases."""
-    exploration: float = 0.05  # The share of intervals for which an operator is drawn at random.
+    margin: float = 0.0
+    """This is added to the Q-value of the rules' move, so that small errors overrule nothing."""
+    exploration: float = 0.0  # The share of moves that are drawn at random.
 
 
-class DQNController(Controller):
-    """Picks the operator with the highest Q-value for an interval, or now and then any."""
+class DQNController(MixController):
+    """Picks the move with the highest Q-value. Operators are drawn as by `mix`."""
 
     def __init__(self, weights: Weights) -> None:
+        self._weights = weights
         self._layers = _arrays(weights)
-        self._exploration = weights.exploration
         self._columns = [FEATURES.index(name) for name in weights.features]
-        self._tracker = FeatureTracker()
 
     @classmethod
     def weights_to_store(cls, given: Path | None) -> bytes:
@@ -47,19 +50,16 @@ class DQNController(Controller):
 
     @classmethod
     def for_run(cls, folder: RunFolder) -> Self:
-        return cls(read_weights(folder.controller))
+        return cls(read_weights(controller_weights(folder) or SHIPPED_WEIGHTS))
 
-    def tell(self, event: Event, state: SearchState) -> None:
-        self._tracker.tell(event, state)
-
-    def choose(self, state: SearchState, shares: dict[str, float], rng: random.Random) -> Choice:
-        rows = np.array([features_of(name, self._tracker.features) for name in shares])
-        values = dict(zip(shares, q_values(self._layers, rows[:, self._columns]), strict=True))
-        # The features and this generator stay the same for an interval, and so the choice does.
-        interval_rng = state.rng("stint", self._tracker.interval_number)
-        if interval_rng.random() < self._exploration:
-            values[interval_rng.choice(sorted(shares))] = math.inf
-        return choose_highest(values, rng)
+    def next_move(self, chain: ChainProgress, rng: random.Random) -> MoveChoice:
+        rows = np.array([features_of(chain, move) for move in chain.offered])
+        estimates = q_values(self._layers, rows[:, self._columns])
+        values = dict(zip(chain.offered, estimates, strict=True))
+        values[move_by_rules(chain)] += self._weights.margin
+        if rng.random() < self._weights.exploration:
+            return MoveChoice(rng.choice(chain.offered), values)
+        return MoveChoice(max(values, key=values.__getitem__), values)
 
 
 def read_weights(path: Path) -> Weights:
@@ -82,7 +82,7 @@ def _arrays(weights: Weights) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def q_values(layers: list[tuple[np.ndarray, np.ndarray]], rows: np.ndarray) -> list[float]:
-    """Runs the network on each row. Values are rounded, so that alike operators tie exactly."""
+    """Runs the network on each row. Values are rounded, so that machines agree on the highest."""
     for depth, (matrix, biases) in enumerate(layers):
         if depth > 0:
             rows = np.maximum(rows, 0)

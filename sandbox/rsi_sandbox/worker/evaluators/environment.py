@@ -17,6 +17,12 @@ from rsi_sandbox.worker.evaluators.environment_lookup import look_up
 
 DEFAULT_MAX_STEPS = 10_000  # This applies to an environment with no time limit of its own.
 _MAX_LISTED_BOUNDS = 1024
+_REUSABLE_MODULES = (
+    "gymnasium.envs.classic_control.",
+    "gymnasium.envs.toy_text.",
+    "gymnasium.envs.mujoco.",
+    "rsi_sandbox.environments.decoys",
+)
 
 
 _PACKAGES = {
@@ -58,8 +64,7 @@ def _create(env_id: str, env_args: dict[str, Any]) -> tuple[gym.Env[Any, Any], l
 
 def is_reusable(env: gym.Env[Any, Any]) -> bool:
     """Say whether a seeded reset is known to clear all state. In Box2D worlds it does not."""
-    families = ("gymnasium.envs.classic_control.", "gymnasium.envs.toy_text.")
-    return type(env.unwrapped).__module__.startswith(families)
+    return type(env.unwrapped).__module__.startswith(_REUSABLE_MODULES)
 
 
 def make_checked(env_id: str, env_args: dict[str, Any]) -> tuple[gym.Env[Any, Any], str]:

@@ -9,17 +9,17 @@ import numpy as np
 
 from rsi_engine.files.source import source_of
 from rsi_engine.files.tidy import tidy
-from rsi_engine.proposing.operators.base import NoProposal, OperatorContext, Proposal, TrialsFailed
-from rsi_engine.proposing.operators.tune.chain import RestartState, TuningChain
+from rsi_engine.proposing.operators.base import OperatorContext, Proposal, TrialsFailed
+from rsi_engine.proposing.operators.tune.chain import TuningChain
 from rsi_engine.proposing.operators.tune.probe import measure
-from rsi_engine.runs.state.candidates import START, Candidate
+from rsi_engine.runs.state.candidates import START
 from rsi_engine.tuning.constants import find_constants, rewrite, rounded
 from rsi_engine.tuning.descriptions import describe_constants
 from rsi_engine.tuning.optimiser import Optimiser, Vector
 from rsi_engine.tuning.scales import Scales
 from rsi_engine.tuning.terms import find_terms
+from rsi_sandbox.outcomes import Outcome
 
-_MAX_CONSTANTS = 160
 _MIN_ROUNDS = 3
 _MAX_ROUNDS = 20
 _SCORINGS_PER_BURST = 8
@@ -27,43 +27,8 @@ _SCORINGS_PER_BURST = 8
 _PROBE_EPISODES = 6
 _ROUNDS_PER_PROBE = 5
 _MAX_FLAT_ROUNDS = 2  # In a flat round, all samples score the same.
+_VERBS = {"restart": "tuned", "widen": "retuned", "polish": "polished"}
 _AVERAGED_SHARE = 0.1  # The optimiser's mean is averaged over about this share of the last rounds.
-
-
-def new_chain(context: OperatorContext, restart: RestartState) -> TuningChain:
-    """Starts a chain from the parent's constants, or from a sample of them if they are many."""
-    parent = context.parents[0]
-    constants = find_constants(_full_code(parent))
-    if not constants:
-        raise NoProposal("the parent has no constants to tune")
-    places = context.rng.sample(range(len(constants)), min(len(constants), _MAX_CONSTANTS))
-    # Exploring a noisy task discards the constants, so ones that someone chose are polished first.
-    is_written = context.state.is_noisy and any(constant.value for constant in constants)
-    if is_written and restart == RestartState():
-        restart = RestartState(polishes=True)
-    if context.state.is_noisy and _has_gained(context):
-        restart = restart.within(_episodes_left(context), len(places))
-    best = context.state.leader or parent
-    return TuningChain(
-        origin=parent.id, places=tuple(sorted(places)), restart=restart, best_at_start=best.fitness
-    )
-
-
-def _full_code(candidate: Candidate) -> str:
-    """Returns a candidate's code with any terms that were dropped for a weight of zero."""
-    return candidate.unpruned or str(candidate.code)
-
-
-def _episodes_left(context: OperatorContext) -> float:
-    """Estimates how many more episodes the budget allows, if they cost what they have so far."""
-    used = max(context.shares_used().values(), default=0.0)
-    if not used:
-        return math.inf
-    return context.state.usage.total.episodes * (1 - used) / used
-
-
-def _has_gained(context: OperatorContext) -> bool:
-    return context.parents[0].fitness > context.state.candidates[START].fitness
 
 
 class Burst:
@@ -77,9 +42,9 @@ class Burst:
         self._state = context.state
         self._chain = chain
         self._config = chain.restart.config(is_noisy=self._state.is_noisy)
-        self._horizon = self._config.horizon_at(chain.rounds)
+        self._horizon = chain.horizon(is_noisy=self._state.is_noisy)
 
-        self._code = _full_code(self._state.candidates[chain.origin])
+        self._code = chain.template or self._state.candidates[chain.origin].full_code
         self._source = source_of(self._code)
         constants = find_constants(self._code)
         self._constants = [constants[place] for place in chain.places]
@@ -87,7 +52,9 @@ class Burst:
         is_policy = context.evaluator.task.is_policy
         self._terms = find_terms(self._source, self._constants) if is_policy else {}
         has_nothing_to_keep = self._state.is_noisy or not self._values.any()
-        self._starts_from_zero = self._config.explores and has_nothing_to_keep
+        # A template's weights are zero already, and its offsets are where they should start.
+        is_discarded = has_nothing_to_keep and not chain.template
+        self._starts_from_zero = self._config.explores and is_discarded
 
         self._rounds = 0
         self._flat_rounds = 0
@@ -161,10 +128,10 @@ class Burst:
         self._optimiser = self._new_optimiser(np.exp(exponents))
 
     def _proposal(self, code: str) -> Proposal:
-        verb = "tuned" if self._config.explores else "polished"
+        verb = _VERBS[self._chain.restart.move]
         count = len(self._constants)
         noun = "constant" if count == 1 else "constants"
-        before = find_constants(_full_code(self._context.parents[0]))
+        before = find_constants(self._context.parents[0].full_code)
         description = describe_constants(code, before, find_constants(code))
         pruned = tidy(code, keep_zeros=False)
         unpruned = "" if pruned == code else code
@@ -199,12 +166,13 @@ class Burst:
     def _probed_values(self) -> Vector:
         """Returns the constants for each episode of the first probe."""
         rows = np.tile(self._values, (_PROBE_EPISODES, 1))
-        if self._starts_from_zero and not _has_gained(self._context):
+        has_learned = self._context.parents[0].fitness > self._state.candidates[START].fitness
+        if self._chain.template or (self._starts_from_zero and not has_learned):
             # Random weights visit more states than a policy that has learned nothing.
             for place, term in self._terms.items():
                 if term.factor:
                     rows[:, place] = [self._context.rng.gauss(0, 1) for _ in rows]
-                else:
+                elif self._starts_from_zero:
                     rows[:, place] = 0
         return rows
 
@@ -261,9 +229,20 @@ class Burst:
             seeds = self._seeds(self._config.seeds_at(self._chain_rounds))
             group = codes[first : first + size]
             evaluations.append(self._context.evaluate(group, seeds, self._horizon))
-        scores = [each.score for group in await asyncio.gather(*evaluations) for each in group]
-        sign = self._state.task.sign
-        return np.array([-math.inf if score is None else sign * score for score in scores])
+        groups = await asyncio.gather(*evaluations)
+        return np.array([self._fitness(outcome) for group in groups for outcome in group])
+
+    def _fitness(self, outcome: Outcome) -> float:
+        if outcome.score is None:
+            return -math.inf
+        fitness = self._state.task.sign * outcome.score
+        survival = self._chain.survival
+        length = outcome.steps / len(outcome.scores)
+        if self._config.ignores_bonus:
+            fitness -= survival.removed_bonus(length)
+        if self._config.ignores_penalty and self._horizon and length < self._horizon:
+            fitness += survival.penalty
+        return fitness
 
     def _advantages(self, fitnesses: Vector) -> Vector:
         """Subtracts its group's mean from each fitness, since groups play different seeds."""

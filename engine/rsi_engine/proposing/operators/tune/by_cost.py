@@ -1,5 +1,6 @@
 """Defines `tune` for a one-file program with hyperparameters, whose scorer may be slow or quick."""
 
+from rsi_engine.proposing.moves import ChainProgress
 from rsi_engine.proposing.operators.base import Operator, OperatorContext, Proposal
 from rsi_engine.proposing.operators.tune.operator import Tune
 from rsi_engine.proposing.operators.tune.settings import TuneSettings
@@ -27,6 +28,9 @@ class TuneByCost(Operator):
 
     def is_busy(self, request: ProposalRequest, state: SearchState) -> bool:
         return self._chosen(state).is_busy(request, state)
+
+    def progress(self, request: ProposalRequest, state: SearchState) -> ChainProgress | None:
+        return self._chosen(state).progress(request, state)
 
     def adjust(
         self, order: events.Asked, request: ProposalRequest, state: SearchState

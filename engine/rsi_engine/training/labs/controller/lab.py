@@ -1,11 +1,11 @@
-"""Compares controllers, which pick a search's operators, on the same tasks for the same time.
+"""Compares who says when `tune` restarts: a DQN, hand-written rules or a Luby schedule.
 
 With `--train`, several designs of DQN are fitted on the training tasks, and the one that does best
 on other seeds of those tasks is kept. Only then are the held-out tasks run.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -32,13 +32,11 @@ from rsi_engine.training.studies.session import Session
 from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
 
-SECONDS = 6.0
-TRAINING_SEEDS = range(10**6, 10**6 + 8)
-VALIDATION_SEEDS = range(2 * 10**6, 2 * 10**6 + 2)
-_CONTROLLERS = ("dqn", "mix", "bandit")
-_NEAR_ENOUGH = 0.95
+TRAINING_SEEDS = range(10**6, 10**6 + 9)
+VALIDATION_SEEDS = range(2 * 10**6, 2 * 10**6 + 1)
+_RIVALS = {"rules": "mix", "luby": "luby"}  # Maps an arm to its controller.
 _CHART = "share of the best gain"
-_SPANS = {"collecting": (0.0, 0.25), "validation": (0.25, 0.4)}
+_SPANS = {"collecting": (0.0, 0.35), "validation": (0.35, 0.5)}
 _Gains = dict[str, dict[str, Array]]  # By task and then by arm, each shaped (seed, point).
 
 
@@ -53,10 +51,7 @@ def run(session: Session, seeds: Sequence[int], settings: ControllerSettings) ->
         weights = read_weights(SHIPPED_WEIGHTS)
         span = (0.0, 1.0)
 
-    def arms(task: LabTask) -> dict[str, str | Weights]:
-        by_name: dict[str, str | Weights] = {name: name for name in _CONTROLLERS + task.operators}
-        return by_name | {"dqn": weights}
-
+    arms: dict[str, str | Weights] = {"dqn": weights, **_RIVALS}
     gains = _compare(session, "held-out", tasks.HELDOUT, arms, seeds, span)
 
     def conclude() -> StageResult:
@@ -83,9 +78,7 @@ def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, lis
     fitted = session.run_function("fitting designs", _fit, session, rows, settings.from_runs)
     designs = {each.design: each for each in msgspec.convert(fitted, list[Weights])}
     span = _SPANS["validation"]
-    gains = _compare(
-        session, "validation", tasks.TRAINING, lambda _: designs, VALIDATION_SEEDS, span
-    )
+    gains = _compare(session, "validation", tasks.TRAINING, designs, VALIDATION_SEEDS, span)
     shares = _shares(gains)
     final = {name: _pooled(shares, name)[:, -1] for name in designs}
     chosen = designs[max(final, key=lambda name: final[name].mean())]
@@ -94,12 +87,9 @@ def _train(session: Session, settings: ControllerSettings) -> tuple[Weights, lis
 
 
 def _collect_choices(session: Session) -> list[list[float]]:
-    """Searches the training tasks with random controllers, and returns a row for each choice."""
+    """Searches the training tasks with some random moves, and returns a row for each move."""
     pairs = itertools.product(TRAINING_SEEDS, tasks.TRAINING.values())
-    trials = [
-        Trial(task, seed, training.random_weights(number), SECONDS)
-        for number, (seed, task) in enumerate(pairs)
-    ]
+    trials = [Trial(task, seed, training.exploring_weights(seed)) for seed, task in pairs]
     span = _SPANS["collecting"]
     rows = session.run_stage(
         "collecting", TrialStage, "training", trials, span, training.transitions
@@ -121,17 +111,13 @@ def _compare(
     session: Session,
     stage: str,
     by_name: Mapping[str, LabTask],
-    arms: Callable[[LabTask], Mapping[str, str | Weights]],
+    arms: Mapping[str, str | Weights],
     seeds: Sequence[int],
     span: ProgressSpan,
 ) -> _Gains:
-    """Runs every arm on every task. Arms take turns, so that a drift in speed favours none."""
-    places = [(name, arm) for name, task in by_name.items() for arm in arms(task)]
-    trials = [
-        Trial(by_name[name], seed, arms(by_name[name])[arm], SECONDS)
-        for seed in seeds
-        for name, arm in places
-    ]
+    """Runs every arm on every task."""
+    places = list(itertools.product(by_name, arms))
+    trials = [Trial(by_name[name], seed, arms[arm]) for seed in seeds for name, arm in places]
     played = session.run_stage(f"{stage} trials", TrialStage, stage, trials, span)
     curves = np.reshape(played, (len(seeds), len(places), POINTS))
     gains = _Gains()
@@ -156,10 +142,10 @@ def _pooled(shares: _Gains, arm: str) -> Array:
 
 
 def _results(shares: _Gains) -> Iterator[events.Event]:
-    pooled = {arm: _pooled(shares, arm) for arm in _CONTROLLERS}
+    pooled = {arm: _pooled(shares, arm) for arm in ("dqn", *_RIVALS)}
     for point, arm in itertools.product(range(POINTS), pooled):
-        seconds = SECONDS * (point + 1) / POINTS
-        yield from curve_point(_CHART, "seconds", arm, seconds, pooled[arm][:, point], 1.0)
+        used = 100 * (point + 1) / POINTS
+        yield from curve_point(_CHART, "% of the budget", arm, used, pooled[arm][:, point], 1.0)
     for arm, curves in pooled.items():
         yield result(arm, _CHART, curves[:, -1])
     for task, by_arm in shares.items():
@@ -168,31 +154,12 @@ def _results(shares: _Gains) -> Iterator[events.Event]:
     dqn = pooled.pop("dqn")[:, -1]
     leads = {f"dqn beats {arm}": dqn - curves[:, -1] for arm, curves in pooled.items()}
     yield from claims_positive(leads, lambda lead: f"{lead:+.3f}")
-    yield _claim_against_single_operators(shares)
-
-
-def _claim_against_single_operators(shares: _Gains) -> events.Claimed:
-    behind = []
-    for task, by_arm in shares.items():
-        means = {arm: float(curves[:, -1].mean()) for arm, curves in by_arm.items()}
-        operators = [arm for arm in means if arm not in _CONTROLLERS]
-        single = max(operators, key=lambda arm: means[arm])
-        if means["dqn"] < _NEAR_ENOUGH * means[single]:
-            behind.append(f"{means['dqn']:.2f} against {single}'s {means[single]:.2f} on {task}")
-    return events.Claimed(
-        text="dqn gains at least 95% of what the best single operator does, on every task",
-        held=not behind,
-        evidence="; ".join(behind) or f"{len(shares)} tasks",
-    )
 
 
 def _limitations(seeds: Sequence[int], weights: Weights) -> Iterator[events.Event]:
     yield limitation(
-        f"Each arm ran the elite search for {SECONDS:g} s on one core, with {len(seeds)} seeds on "
+        f"Each arm ran tune alone for the same number of evaluations, with {len(seeds)} seeds on "
         f"each of {len(tasks.HELDOUT)} tasks that the DQN never saw. Its design is: "
         f"{weights.design}. Tests are Wilcoxon's, paired by task and seed, with Holm's correction."
     )
-    yield limitation(
-        "Only the free operators took part, so this shows nothing about a model's operators, or "
-        "about long runs. splice is no arm, since alone it has nothing to work on."
-    )
+    yield limitation("Each search takes seconds, so this shows nothing about long runs.")

@@ -1,69 +1,73 @@
-"""Fits the DQN controller to recorded searches, once for each design of reward and features."""
+"""Fits the DQN controller to recorded searches, once for each design of reward."""
 
 import itertools
+import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rsi_engine.proposing.operators.registry import OPERATORS
+from rsi_engine.proposing.moves import MOVES
 from rsi_engine.search.controllers.dqn import Weights
-from rsi_engine.search.controllers.features import FEATURES, KIND_FEATURES, features_of
+from rsi_engine.search.controllers.features import FEATURES, features_of
 from rsi_engine.training.algorithms.offline_dqn import Objective, fit
 from rsi_engine.training.environments.vector_envs import Array
 from rsi_engine.training.labs.controller.trial import TrialResult
 from rsi_engine.training.studies.session import Session
 
-_REWARDS: dict[str, Callable[[Array], Array]] = {
-    "gain": lambda gains: 3 * gains,
-    "root of gain": np.sqrt,
+# Each says what it is worth to have this share of the greatest gain on a task.
+_VALUES: dict[str, Callable[[Array], Array]] = {
+    "gain": lambda share: 3 * share,
+    "log regret": lambda share: -np.log10(1.03 - share),
 }
-_MASKS = {"all": np.ones(len(FEATURES)), "no kinds": ~np.isin(FEATURES, list(KIND_FEATURES))}
-_DESIGNS = [  # Each is a reward, a feature mask and a discount.
-    ("root of gain", "all", 0.7),
-    ("gain", "all", 0.9),
-    ("root of gain", "no kinds", 0.7),
-]
-_MAX_CHOICES = len(OPERATORS)
-_EXPLORATION_IN_TRAINING = 0.4
+_DESIGNS = [("gain", 0.02), ("log regret", 0.0), ("log regret", 0.05)]  # With a margin for each.
+_DISCOUNT = 0.98
+_EXPLORATION = (0.04, 0.1, 0.25)
 
 
-def random_weights(seed: int) -> Weights:
-    """Returns random weights to collect data with. They keep to one operator for long spells."""
-    column = np.random.default_rng(seed).normal(size=(len(FEATURES), 1))
-    return Weights("random", FEATURES, [(column.tolist(), [0.0])], _EXPLORATION_IN_TRAINING)
+def exploring_weights(number: int) -> Weights:
+    """Returns weights to collect data with. They follow the rules, but for some random moves."""
+    exploration = _EXPLORATION[number % len(_EXPLORATION)]
+    return Weights("rules", FEATURES[:1], [([[0.0]], [0.0])], margin=1.0, exploration=exploration)
 
 
 def transitions(search: TrialResult) -> list[list[float]]:
-    """Returns a row for each choice: its gain, not_done, its features, and the next choices'."""
+    """Returns a row for each move.
+
+    It holds a number for the task, the lead before and after, whether a move follows, the move's
+    features, and those of each move that was offered next.
+    """
     rows = []
-    intervals = search.intervals
-    last_obs = search.last_features
-    next_observations = [*(interval.features for interval in intervals[1:]), last_obs]
-    for interval, next_obs in zip(intervals, next_observations, strict=False):
-        operators = sorted(interval.offered or last_obs.keys() - {""})
-        # Every row needs the same width. Repeating a choice does not change which is best.
-        padded = itertools.islice(itertools.cycle(operators), _MAX_CHOICES)
-        offered = [value for name in padded for value in features_of(name, next_obs)]
-        not_done = float(next_obs is not last_obs)
-        for name, gain in interval.gains.items():
-            taken = features_of(name, interval.features)
-            rows.append([gain, not_done, *taken, *offered])
+    task = zlib.crc32(search.task.encode())
+    for decision, following in itertools.zip_longest(search.decisions, search.decisions[1:]):
+        chain = (following or decision).chain
+        # Every row needs the same width. Repeating a move does not change which is best.
+        padded = itertools.islice(itertools.cycle(chain.offered), len(MOVES))
+        offered = [value for move in padded for value in features_of(chain, move)]
+        lead = following.lead if following else search.last_lead
+        taken = features_of(decision.chain, decision.move)
+        rows.append([task, decision.lead, lead, float(following is not None), *taken, *offered])
     return rows
 
 
 def fit_designs(session: Session, rows: list[list[float]]) -> list[Weights]:
     """Returns the weights of each design, fitted to rows that `transitions` made."""
-    gains, not_done, taken, offered = np.split(np.array(rows), [1, 2, 2 + len(FEATURES)], 1)
+    table = np.array(rows)
+    tasks, before, after, not_done = table[:, :4].T
+    taken = table[:, 4 : 4 + len(FEATURES)]
+    offered = table[:, 4 + len(FEATURES) :].reshape(len(rows), len(MOVES), -1)
+    greatest = np.ones(len(rows))
+    for task in np.unique(tasks):
+        greatest[tasks == task] = after[tasks == task].max() or 1.0
     objectives = [
-        Objective(_REWARDS[reward](gains[:, 0]), gamma * not_done[:, 0], _MASKS[mask])
-        for reward, mask, gamma in _DESIGNS
+        Objective(value(after / greatest) - value(before / greatest), _DISCOUNT * not_done)
+        for value in _VALUES.values()
     ]
-    fitted = fit(taken, offered.reshape(len(rows), _MAX_CHOICES, -1), objectives, session.device)
+    fitted = dict(zip(_VALUES, fit(taken, offered, objectives, session.device), strict=True))
     designs = []
-    for (reward, mask, gamma), layers in zip(_DESIGNS, fitted, strict=True):
-        rounded = [(_rounded(matrix), _rounded(biases)) for matrix, biases in layers]
-        designs.append(Weights(f"{reward}, {mask}, γ {gamma:g}", FEATURES, rounded))
+    for reward, margin in _DESIGNS:
+        layers = [(_rounded(matrix), _rounded(biases)) for matrix, biases in fitted[reward]]
+        designs.append(Weights(f"{reward}, margin {margin:g}", FEATURES, layers, margin))
     return designs
 
 

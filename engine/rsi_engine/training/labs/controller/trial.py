@@ -10,13 +10,13 @@ import msgspec
 
 from rsi_engine.launching import launch, process
 from rsi_engine.launching.planning import make_plan
+from rsi_engine.proposing.moves import ChainProgress, Move
+from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.storage.reader import open_reader
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.search.controllers.dqn import Weights
-from rsi_engine.search.controllers.features import DecisionInterval, Features, FeatureTracker
-from rsi_engine.search.controllers.registry import CONTROLLERS
 from rsi_engine.training.labs.controller.tasks import LabTask
 from rsi_engine.util.errors import RunError
 
@@ -24,21 +24,30 @@ POINTS = 8
 
 
 class Trial(NamedTuple):
-    """Says which search to run. The arm is a DQN's weights, a controller or a single operator."""
+    """Says which search to run. The arm is a DQN's weights, or the name of a controller."""
 
     task: LabTask
     seed: int
     arm: str | Weights
-    seconds: float
+
+
+class Decision(NamedTuple):
+    """Holds one move of a controller's, and the run's lead over the start when it was made."""
+
+    chain: ChainProgress
+    move: Move
+    lead: float
 
 
 class TrialResult(NamedTuple):
-    """Holds a search's progress, and what the DQN controller would have seen of it."""
+    """Holds a search's progress, and its controller's moves."""
 
+    task: str  # Searches with the same text here have comparable gains.
     gains: list[float]
-    """The gain over the start at `POINTS` even times. With noise, the last is held out."""
-    intervals: list[DecisionInterval]
-    last_features: dict[str, Features]
+    """The gain over the start after `POINTS` even shares of the episodes. With noise, the last is
+    held out."""
+    decisions: list[Decision]
+    last_lead: float
 
 
 def play(trial: Trial) -> TrialResult:
@@ -46,11 +55,11 @@ def play(trial: Trial) -> TrialResult:
     with tempfile.TemporaryDirectory() as scratch:
         options = {
             **trial.task.options,
+            "operators": "tune",
             "sandbox": "local",
             "concurrency": 1,
             "confirm": 0,
             "seed": trial.seed,
-            "minutes": trial.seconds / 60,
             **_arm_options(trial.arm, Path(scratch)),
         }
         plan = make_plan(trial.task.target, options)
@@ -67,31 +76,40 @@ def _arm_options(arm: str | Weights, scratch: Path) -> dict[str, Any]:
         path = scratch / "weights.json"
         path.write_bytes(msgspec.json.encode(arm))
         return {"controller": "dqn", "controller_weights": path}
-    if arm in CONTROLLERS:
-        return {"controller": arm}
-    return {"operators": arm}
+    return {"controller": arm}
 
 
 def read(folder: RunFolder) -> TrialResult:
-    """Rebuilds a stored run's progress and its decision intervals from its events."""
+    """Rebuilds a stored run's progress and its controller's moves from its events."""
     return asyncio.run(_read(folder))
 
 
 async def _read(folder: RunFolder) -> TrialResult:
-    tracker = FeatureTracker(keeps_intervals=True)
+    decisions = []
+
+    def note(event: events.Event, state: RunState) -> None:
+        if isinstance(event, events.Asked) and event.move:
+            decisions.append(Decision(ChainProgress(**event.progress), event.move, _lead(state)))
+
     async with open_reader(folder) as reader:
-        await reader.catch_up(tracker.tell)
+        await reader.catch_up(note)
         state = reader.state
-    return TrialResult(_gains(state), list(tracker.intervals), tracker.features)
+    task = f"{state.task.name} {state.spec.evaluation.env_args}"
+    return TrialResult(task, _gains(state), decisions, _lead(state))
+
+
+def _lead(state: RunState) -> float:
+    history = state.leaders.history
+    return history[-1].fitness - history[0].fitness
 
 
 def _gains(state: RunState) -> list[float]:
     history = state.leaders.history
-    total_seconds = 60 * (state.budget.minutes or math.inf)
-    deadlines = [total_seconds * point / POINTS for point in range(1, POINTS)]
+    episodes = state.budget.episodes or math.inf
+    limits = [episodes * point / POINTS for point in range(1, POINTS)]
     gains = []
-    for deadline in [*deadlines, math.inf]:
-        in_time = [each for each in history if each.spent.seconds <= deadline or each.id == START]
+    for limit in [*limits, math.inf]:
+        in_time = [each for each in history if each.spent.episodes <= limit or each.id == START]
         gains.append(max(each.fitness for each in in_time) - history[0].fitness)
 
     start = state.leaders.heldout.get(START)

@@ -1,5 +1,0 @@
-import numpy as np
-
-
-def points():
-    return np.random.default_rng(0).random((12, 2))

@@ -1,2 +1,0 @@
-def order():
-    return list(range(30))
