@@ -22,6 +22,7 @@ class CMAConfig(NamedTuple):
     min_rounds: int = 0  # The chain runs this many rounds even if it gains nothing.
     horizon: int | None = None
     """Episodes are cut after this many steps in the first round, and one later in each round."""
+    short_horizon: int | None = None  # It replaces that if an idle policy does not last so long.
     floor: float = 0.0
     """The smallest step at first, relative to the mean. Noise alone would shrink it too soon."""
     mirrored: bool = False  # Whether samples come in pairs, on opposite sides of the mean.

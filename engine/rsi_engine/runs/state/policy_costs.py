@@ -4,6 +4,7 @@ Episodes get longer as a policy improves, and steps slower as the machine gets b
 estimates rest on the leader's episodes and on the latest work.
 """
 
+import re
 from collections import deque
 
 from rsi_engine.config.budget import Used
@@ -15,6 +16,7 @@ from rsi_sandbox.worker.common.env_ids import is_own_environment
 
 MIN_SHORTENING_EPISODES = 300
 """With fewer episodes than these, no shorter program could be both found and tested."""
+_EPISODES_PER_WEIGHT = 50  # With fewer, too few weights can be dropped to be worth the search's time.
 _MAX_SHORTENING_EPISODES = 20_000
 _SHORTENING_SHARE_OF_BUDGET = 0.15
 _SHORTENING_SHARE_OF_SEARCH = 1 / 3
@@ -82,7 +84,7 @@ class PolicyCosts:
         kept = self._seconds_for_reports()
         if is_searching:
             kept += self._seconds_in_flight()
-        if wanted < MIN_SHORTENING_EPISODES:
+        if wanted < max(MIN_SHORTENING_EPISODES, _EPISODES_PER_WEIGHT * _weights(self._leader)):
             wanted = 0
         else:
             kept += wanted * self.seconds_in_round() + self.seconds_for_offers()
@@ -131,6 +133,10 @@ class PolicyCosts:
         if sandbox is None or is_own_environment(self._state.task.env_id):
             return 1
         return min(sandbox.slots, max(episodes // _EPISODES_PER_SLOT, 1))
+
+
+def _weights(candidate: Candidate) -> int:
+    return len(re.findall(r"\d\.\d", str(candidate.code)))
 
 
 def _length(candidate: Candidate) -> float:

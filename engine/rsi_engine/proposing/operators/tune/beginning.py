@@ -11,6 +11,7 @@ from rsi_engine.proposing.operators.tune.progress import episodes_left, has_gain
 from rsi_engine.proposing.operators.tune.restarts import RestartState
 from rsi_engine.proposing.operators.tune.survival import Survival
 from rsi_engine.runs.state.candidates import START
+from rsi_engine.tuning.cma_config import CMAConfig
 from rsi_engine.tuning.constants import find_constants, rewrite
 from rsi_engine.tuning.terms import find_terms
 
@@ -40,14 +41,23 @@ async def new_chain(
         code = template = other_starts[restart.form - 1]
     constants = find_constants(code)
     places = context.rng.sample(range(len(constants)), min(len(constants), _MAX_CONSTANTS))
+    survival = await _measure_survival(context, code)
     return TuningChain(
         origin=parent.id,
         template=template,
         places=tuple(sorted(places)),
         restart=restart,
         best_at_start=(state.leader or parent).fitness,
-        survival=await _measure_survival(context, code),
+        survival=survival,
+        extra_steps=_extra_steps(restart.config(is_noisy=state.is_noisy), survival),
     )
+
+
+def _extra_steps(config: CMAConfig, survival: Survival) -> int:
+    """Cuts episodes sooner if an idle policy soon falls, since a few steps then tell much."""
+    if config.short_horizon and config.horizon and survival.ends_before(config.short_horizon):
+        return config.short_horizon - config.horizon
+    return 0
 
 
 async def _measure_survival(context: OperatorContext, code: str) -> Survival:

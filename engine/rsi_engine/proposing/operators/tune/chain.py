@@ -29,7 +29,7 @@ class TuningChain(Struct, frozen=True, kw_only=True):
     optimiser: bytes = b""  # Its saved state: empty until a round's samples have differed in score.
     average: bytes = b""  # A running average of the optimiser's mean, as the constants' values.
     rounds: int = 0
-    extra_steps: int = 0  # How much later than its settings say the chain cuts its episodes.
+    extra_steps: int = 0  # It cuts episodes this much later than its settings say, or sooner.
     record: float | None = None  # The fitness of the last proposal that made a notable gain.
     stale_rounds: int = 0
 

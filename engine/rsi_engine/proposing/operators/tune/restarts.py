@@ -15,6 +15,7 @@ _STEADY = CMAConfig(
     groups=4,
     min_rounds=120,
     horizon=300,
+    short_horizon=150,
     floor=1.0,
     mirrored=True,
     remeasures=True,

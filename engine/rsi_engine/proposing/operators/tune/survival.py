@@ -28,6 +28,10 @@ class Survival(Struct, frozen=True):
         """Returns what an early end costs."""
         return max(-self.fitness, 0.0) if self.ends_early else 0.0
 
+    def ends_before(self, steps: int) -> bool:
+        """Says whether the idle policy's episodes are over within so many steps."""
+        return self.ends_early and self.length < steps
+
     def removed_bonus(self, length: float) -> float:
         """Returns how much to take off the fitness of an episode of this length."""
         return _REMOVED_SHARE * self.bonus * length
