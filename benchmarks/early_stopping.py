@@ -1,8 +1,8 @@
 """How much sooner `tune` reaches a score when it stops hopeless trials.
 
 A NumPy script trains a small network on scikit-learn's digits for 60 epochs, and prints its
-validation loss after each. `tune` makes 40 trials of five settings with `--full-trials`, and is
-then given as long with early stopping. The figure is the time at which the mean best loss, over
+validation loss after each. `tune` makes 40 trials of five settings in full, and is
+then given as long with `--stop-early`. The figure is the time at which the mean best loss, over
 SEEDS searches (default: 5), reaches what the full trials end with.
 """
 
@@ -80,9 +80,10 @@ def main() -> None:
     full = []
     stopping = []
     for seed in range(int(os.environ.get("SEEDS", 5))):
-        full.append(_search(root, f"full-{seed}", seed=seed, proposals=_TRIALS, full_trials=True))
+        full.append(_search(root, f"full-{seed}", seed=seed, proposals=_TRIALS))
         minutes = full[-1][-1][0] / 60
-        stopping.append(_search(root, f"stopping-{seed}", seed=seed, minutes=minutes))
+        options = {"seed": seed, "minutes": minutes, "stop_early": True}
+        stopping.append(_search(root, f"stopping-{seed}", **options))
     seconds = statistics.fmean(each[-1][0] for each in full)
     goal = statistics.fmean(each[-1][1] for each in full)
     report("full trials", f"{full[0][0][1]:.4f} to {goal:.4f}, in {seconds:.0f} s")

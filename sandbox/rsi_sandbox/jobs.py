@@ -27,6 +27,8 @@ class ProgramJob(_Job, frozen=True):
     max_steps: int | None = None  # It ends episodes before their own limit.
     record: Recording | None = None
     """Makes pictures of one program on one seed, or a trace that dwells on the first seed."""
+    own_seeds: tuple[int, ...] = ()
+    """For each policy, the seed that its environment gets in place of the job's only one."""
 
 
 class SolveJob(_Job, frozen=True, kw_only=True):

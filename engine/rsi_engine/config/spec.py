@@ -227,8 +227,8 @@ class Spec(Struct, frozen=True, kw_only=True, tag="search", tag_field="kind"):
             "N",
         ),
     ] = None
-    full_trials: Annotated[
-        bool, About("Let each of tune's trials run to its end, however far behind it is.")
+    stop_early: Annotated[
+        bool, About("Stop a trial of tune's once the metric that it prints is far behind.")
     ] = False
     record: Annotated[bool, About("Film the leader after each generation.")] = False
     search_settings: dict[str, Any] = {}

@@ -37,7 +37,7 @@ def bars_for(state: SearchState, candidate: Candidate) -> tuple[float | None, ..
 
 def _may_be_stopped(state: SearchState, candidate: Candidate) -> bool:
     is_trial = candidate.order.operator == "tune" and candidate.number % _EVERY_FULL_TRIAL != 0
-    if state.spec.full_trials or not is_trial or len(state.search_seeds) > 1:
+    if not (state.spec.stop_early and is_trial) or len(state.search_seeds) > 1:
         return False
     is_quality = state.required is not None and state.required.results != "same"
     return is_quality and len(_curve(state.candidates[START])) >= _FEWEST_CHECKPOINTS

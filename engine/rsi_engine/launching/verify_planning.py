@@ -42,7 +42,7 @@ _UNUSED = (
     "in_process",
     "concurrency",
     "record",
-    "full_trials",
+    "stop_early",
 )
 
 

@@ -48,6 +48,24 @@ class Evaluator:
         """Scores several variants of a one-file program, which may share a process."""
         parts = self._split(codes, len(codes) * len(seeds))
         jobs = [ProgramJob(tuple(part), max_steps, seeds=tuple(seeds)) for part in parts]
+        return await self._do_all(jobs)
+
+    async def play_each(
+        self, codes: Sequence[str], seeds: Sequence[int], max_steps: int | None
+    ) -> list[Outcome]:
+        """Plays one episode of each variant of a policy, on the seed at the same place.
+
+        Starting a process costs as much as several short episodes, so each slot gets one job.
+        """
+        size = math.ceil(len(codes) / max(self.sandbox.slots, 1))
+        jobs = []
+        for first in range(0, len(codes), size):
+            part = tuple(codes[first : first + size])
+            own = tuple(seeds[first : first + size])
+            jobs.append(ProgramJob(part, max_steps, seeds=own[:1], own_seeds=own))
+        return await self._do_all(jobs)
+
+    async def _do_all(self, jobs: Sequence[Job]) -> list[Outcome]:
         results = await asyncio.gather(*map(self.sandbox.evaluate, jobs))
         return [outcome for result in results for outcome in result]
 

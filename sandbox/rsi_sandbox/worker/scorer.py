@@ -96,7 +96,11 @@ def _score(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Out
         outcomes = _score_batch(evaluator, guests, request)
         if len(programs) == 1 or "failure" not in outcomes[0]["observations"][0]:
             return outcomes
-    return [_score_batch(evaluator, guests, request._replace(programs=[p]))[0] for p in programs]
+    alone = (
+        request._replace(programs=[program], own_seeds=request.own_seeds[place : place + 1])
+        for place, program in enumerate(programs)
+    )
+    return [_score_batch(evaluator, guests, each)[0] for each in alone]
 
 
 def _score_batch(evaluator: TaskEvaluator, guests: GuestPool, request: Request) -> Outcomes:

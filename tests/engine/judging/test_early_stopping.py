@@ -21,15 +21,15 @@ def tuned(**options):
 
 
 async def test_hopeless_trials_are_stopped_and_the_winner_is_not():
-    state = await tuned()
+    state = await tuned(stop_early=True)
     stopped = [each for each in state.candidates.scored if each.stopped_at]
     assert stopped and all(each.number > 3 for each in stopped)
     assert all(each.stopped_at < 20 and each.score > state.best.score for each in stopped)
     assert state.verdict.improved and not state.best.stopped_at
 
 
-async def test_full_trials_stops_none():
-    state = await tuned(full_trials=True, proposals=7)
+async def test_by_default_none_is_stopped():
+    state = await tuned(proposals=7)
     assert [each.stopped_at for each in state.candidates.scored] == [0] * 8
 
 

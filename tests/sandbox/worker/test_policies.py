@@ -6,6 +6,7 @@ import pytest
 
 from rsi_engine.launching.planning import make_plan
 from rsi_engine.launching.scoring import evaluate_plan
+from rsi_sandbox.jobs import ProgramJob
 from support.cli import write
 from support.policies import plain_loop, policy
 from support.sandboxes import job
@@ -127,3 +128,13 @@ async def test_in_process_gives_the_same_scores_and_says_what_it_risks():
     plan = make_plan("CartPole-v1", {"sandbox": "local", "seeds": "0-2", "in_process": True})
     assert (await evaluate_plan(plan, notices.append)).scores == (11, 10, 9)
     assert any("fake its score" in notice for notice in notices)
+
+
+async def test_each_policy_may_play_a_seed_of_its_own_even_if_another_fails(cartpole):
+    left = "class Solution:\n    def act(self, observation):\n        return 0\n"
+    [usual] = await cartpole.evaluate(ProgramJob((left,), seeds=(0, 1, 2)))
+    assert len(set(usual.scores)) == 3
+    for second, score in ((left, usual.scores[1]), ("1 / 0", None)):
+        job = ProgramJob((left, second, left), seeds=(0,), own_seeds=(0, 1, 2))
+        scores = [each.score for each in await cartpole.evaluate(job)]
+        assert scores == [usual.scores[0], score, usual.scores[2]]

@@ -91,6 +91,14 @@ class OperatorContext:
         self._charge(outcomes)
         return outcomes
 
+    async def play_each(
+        self, codes: Sequence[str], seeds: Sequence[int], max_steps: int | None
+    ) -> list[Outcome]:
+        """Plays each trial policy on the seed at the same place, at the run's expense."""
+        outcomes = await self.evaluator.play_each(codes, seeds, max_steps)
+        self._charge(outcomes)
+        return outcomes
+
     async def solve(self, job: SolveJob, seeds: Sequence[int]) -> Solved:
         """Has the sandbox optimise a function's result, at the run's expense."""
         self._charge([outcome := await self.evaluator.solve(job, seeds)])

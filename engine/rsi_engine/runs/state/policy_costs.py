@@ -16,7 +16,9 @@ from rsi_sandbox.worker.common.env_ids import is_own_environment
 
 MIN_SHORTENING_EPISODES = 300
 """With fewer episodes than these, no shorter program could be both found and tested."""
-_EPISODES_PER_WEIGHT = 50  # With fewer, too few weights can be dropped to be worth the search's time.
+_EPISODES_PER_WEIGHT = (
+    50  # With fewer, too few weights can be dropped to be worth the search's time.
+)
 _MAX_SHORTENING_EPISODES = 20_000
 _SHORTENING_SHARE_OF_BUDGET = 0.15
 _SHORTENING_SHARE_OF_SEARCH = 1 / 3

@@ -7,7 +7,7 @@ import json
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -62,6 +62,7 @@ class Request(NamedTuple):
     seeds: list[int]
     max_steps: int | None = None
     record: str | None = None
+    own_seeds: Sequence[int] = ()  # `jobs.ProgramJob` explains these.
 
 
 class TaskEvaluator(ABC):

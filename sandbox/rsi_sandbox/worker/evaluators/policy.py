@@ -69,7 +69,7 @@ class PolicyEvaluator(base.TaskEvaluator):
         self, connect: Connect, request: Request, results: list[ProgramResult]
     ) -> list[Any]:
         """Adds a batch of episodes to `results`, and returns the metrics of each episode."""
-        programs, seeds, max_steps, record = request
+        programs, seeds, max_steps, record, own_seeds = request
         limit = min(filter(None, (self.description["max_steps"], max_steps)))
         count = len(programs) * len(seeds)
         recorder = self._make_recorder(record) if record and record != "trace" else None
@@ -77,14 +77,13 @@ class PolicyEvaluator(base.TaskEvaluator):
         watched = [policy_trace.Watched(env) for env in envs] if record == "trace" else []
         played: list[Env] = [*watched] or envs
         lengths = [0] * count
+        env_seeds = list(own_seeds) or seeds * len(programs)
         policy_seeds = [base.policy_seed(seed) for seed in seeds]
         doc, timeout = self.description["doc"], self.task["timeout"]
         try:
             with connect(programs, count) as channel:
                 start_guest(channel, self.guest, programs, policy_seeds, self._spaces, doc, timeout)
-                returns, metrics = self._play(
-                    channel, played, seeds * len(programs), limit, lengths
-                )
+                returns, metrics = self._play(channel, played, env_seeds, limit, lengths)
         finally:
             for episode, length in enumerate(lengths):
                 result = results[episode // len(seeds)]

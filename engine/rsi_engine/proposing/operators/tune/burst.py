@@ -224,13 +224,18 @@ class Burst:
     async def _fitnesses(self, codes: list[str]) -> Vector:
         """Scores each group of programs on its own seeds. A failure gets minus infinity."""
         size = len(codes) // self._config.groups
-        evaluations = []
-        for first in range(0, len(codes), size):
-            seeds = self._seeds(self._config.seeds_at(self._chain_rounds))
-            group = codes[first : first + size]
-            evaluations.append(self._context.evaluate(group, seeds, self._horizon))
-        groups = await asyncio.gather(*evaluations)
-        return np.array([self._fitness(outcome) for group in groups for outcome in group])
+        count = self._config.seeds_at(self._chain_rounds)
+        seeds = [self._seeds(count) for _ in range(self._config.groups)]
+        if self._context.task.is_policy and len(seeds[0]) == 1:
+            own_seeds = [seed for [seed] in seeds for _ in range(size)]
+            outcomes = await self._context.play_each(codes, own_seeds, self._horizon)
+        else:
+            evaluations = (
+                self._context.evaluate(codes[number * size :][:size], each, self._horizon)
+                for number, each in enumerate(seeds)
+            )
+            outcomes = [each for group in await asyncio.gather(*evaluations) for each in group]
+        return np.array([self._fitness(outcome) for outcome in outcomes])
 
     def _fitness(self, outcome: Outcome) -> float:
         if outcome.score is None:
