@@ -101,7 +101,7 @@ def restarts(count, forms, record_of):
     """Returns the form and the style of each restart in a row."""
     restart, seen = RestartState(forms=forms), []
     for _ in range(count):
-        is_steady = restart.config(is_noisy=True).mirrored
+        is_steady = restart.config(is_noisy=True).min_rounds < 400
         seen.append((restart.form, "steady" if is_steady else "thorough"))
         restart = restart.following("restart", record_of(*seen[-1]))
     return seen

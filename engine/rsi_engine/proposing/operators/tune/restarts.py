@@ -32,6 +32,10 @@ _THOROUGH = CMAConfig(
     horizon=300,
 )
 _EXPLORING = (_STEADY, _THOROUGH)
+# A quantity must be about right, and not only on the right side of zero, so its steps must narrow.
+_FOR_A_QUANTITY = CMAConfig(
+    explores=True, step_size=0.5, population=2, seeds=3, min_rounds=80, horizon=300
+)
 _WIDENING = _STEADY._replace(explores=False, step_size=0.6, ignores_penalty=True)
 # This one comes first if someone wrote the program's constants.
 _FIRST_POLISHING = CMAConfig(
@@ -103,6 +107,8 @@ class RestartState(Struct, frozen=True):
             return config._replace(seeds=min(config.seeds, self.max_seeds))
         if self.widens:
             return _WIDENING
+        if self.form and self._explorer % 2 == 0:
+            return _FOR_A_QUANTITY
         if self.is_frugal:
             return _STEADY
         config = _EXPLORING[self._explorer % 2]
