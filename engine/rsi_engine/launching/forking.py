@@ -23,7 +23,7 @@ from rsi_engine.runs.state.candidates import START, Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.reader import open_reader
 from rsi_engine.runs.storage.run_folder import RunFolder
-from rsi_engine.runs.upgrades import controller_weights
+from rsi_engine.runs.upgrades import has_usable_weights
 from rsi_engine.search.algorithms.registry import SEARCHES
 from rsi_engine.tasks.base import LoadedTask
 from rsi_engine.tasks.fingerprint import scorer_fingerprint
@@ -89,7 +89,7 @@ def _stored_file_options(folder: RunFolder, spec: Spec) -> dict[str, Any]:
     options = {}
     if any(folder.prompts.glob("*")):
         options["prompts"] = folder.prompts
-    if spec.controller == "dqn" and controller_weights(folder):
+    if spec.controller == "dqn" and has_usable_weights(folder.controller):
         options["controller_weights"] = folder.controller
     return options
 

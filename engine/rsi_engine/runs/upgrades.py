@@ -14,7 +14,6 @@ from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import TrainingState
-from rsi_engine.runs.storage.run_folder import RunFolder
 
 # Format 1's DQN had none of these options, and learned as it now does with these values.
 _FIRST_DQN_SETTINGS = {"n_step": 1, "normalise": "none", "average_over": 0}
@@ -47,11 +46,9 @@ def fill_in(event: events.Event, state: RunState) -> None:
         _assume_noise(state)
 
 
-def controller_weights(folder: RunFolder) -> Path | None:
-    """Returns a run's file of weights, unless they are from when the DQN chose operators."""
-    if not folder.controller.exists():
-        return None
-    return folder.controller if b'"margin"' in folder.controller.read_bytes() else None
+def has_usable_weights(path: Path) -> bool:
+    """Says whether a run has stored weights, and not those of a DQN that chose operators."""
+    return path.exists() and b'"margin"' in path.read_bytes()
 
 
 def has_lost_weights(state: TrainingState) -> bool:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from rsi_engine.proposing.moves import ChainProgress
 from rsi_engine.runs.storage.run_folder import RunFolder
-from rsi_engine.runs.upgrades import controller_weights
+from rsi_engine.runs.upgrades import has_usable_weights
 from rsi_engine.search.controllers.base import MoveChoice
 from rsi_engine.search.controllers.features import FEATURES, features_of
 from rsi_engine.search.controllers.mix import MixController
@@ -50,7 +50,8 @@ class DQNController(MixController):
 
     @classmethod
     def for_run(cls, folder: RunFolder) -> Self:
-        return cls(read_weights(controller_weights(folder) or SHIPPED_WEIGHTS))
+        path = folder.controller if has_usable_weights(folder.controller) else SHIPPED_WEIGHTS
+        return cls(read_weights(path))
 
     def next_move(self, chain: ChainProgress, rng: random.Random) -> MoveChoice:
         rows = np.array([features_of(chain, move) for move in chain.offered])
