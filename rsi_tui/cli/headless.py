@@ -15,6 +15,7 @@ from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.storage.reader import open_reader
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.cli import terminal
+from rsi_tui.cli.printed_result import print_result
 from rsi_tui.rendering import overview, text
 from rsi_tui.rendering.printed_log import PrintedLog
 from rsi_tui.rendering.run_kinds import view_of
@@ -27,7 +28,8 @@ _COLOURS = text.Palette()
 async def follow(folder: RunFolder, *, after: int, skip: Collection[int], as_json: bool) -> None:
     """Prints the events after number `after`. Text output leaves out the numbers in `skip`."""
     console = terminal.console()
-    has_bar, log = console.is_terminal and not as_json, PrintedLog()
+    has_bar = console.is_terminal and not as_json
+    log = PrintedLog()
 
     def print_lines(lines: Iterable[Text]) -> None:
         for line in lines:
@@ -56,14 +58,18 @@ async def follow(folder: RunFolder, *, after: int, skip: Collection[int], as_jso
                 await asyncio.sleep(_POLL_SECONDS)
                 await reader.catch_up(print_event)
         print_lines(log.due())
-        terminal.show("", *overview.result(reader), stderr=as_json)
-        if error := failure_of(folder, reader.state):
+        terminal.show("", stderr=as_json)
+        print_result(reader, stderr=as_json)
+        error = failure_of(folder, reader.state)
+        if error:
             raise error
 
 
 def _progress_line(state: RunState) -> Text:
     share, words = overview.progress(state, is_live=True)
-    bar, scores = overview.progress_bar(share, 12, _COLOURS), overview.best_scores(state, _COLOURS)
-    failed = f" · {count:,} failed" if (count := len(state.candidates.failed)) else ""
+    bar = overview.progress_bar(share, 12, _COLOURS)
+    scores = overview.best_scores(state, _COLOURS)
+    count = len(state.candidates.failed)
+    failed = f" · {count:,} failed" if count else ""
     cost = f"  {view_of(state).cost()}" if state.usage.total.calls else ""
     return Text.assemble(bar, words, failed, "  ", scores, cost, no_wrap=True, overflow="ellipsis")

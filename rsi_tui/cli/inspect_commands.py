@@ -11,6 +11,7 @@ from rsi_engine.runs.storage.run_index import find_run, list_runs
 from rsi_engine.util.errors import UsageError
 from rsi_engine.util.files import user_path
 from rsi_tui.cli import signals, terminal
+from rsi_tui.cli.printed_result import print_report
 from rsi_tui.export import exporter
 from rsi_tui.options import flags
 from rsi_tui.rendering import overview, text
@@ -39,7 +40,7 @@ async def show(run: str, as_json: bool) -> None:
         if as_json:
             terminal.show_json(json_output.describe(reader.state, reader.folder, reader.status))
         else:
-            terminal.show(*overview.full_report(reader))
+            print_report(reader)
 
 
 async def print_runs(*, as_json: bool, with_advice: bool) -> None:

@@ -62,7 +62,8 @@ lab = _with_launch(start_commands.lab)
 @signals.run_async
 async def resume(run: str | None, as_json: bool, **options: Any) -> int:
     """Watch a live run, or continue a stopped one. With no RUN: the picker."""
-    has_options = bool(given := given_only(options))
+    given = given_only(options)
+    has_options = bool(given)
     training = MoreTraining(**convert_known(MoreTraining, given))
     given = {"target": training.until} | given
     more = Budget(**convert_known(Budget, given))
@@ -70,7 +71,8 @@ async def resume(run: str | None, as_json: bool, **options: Any) -> int:
         if has_options:
             raise click.UsageError("Name the RUN that gets these flags.")
         return await pick_run(as_json=as_json)
-    folder, notices = await find_run(run), _NoticePrinter()
+    folder = await find_run(run)
+    notices = _NoticePrinter()
     if not has_options and _wants_app(as_json) and _needs_no_engine(folder):
         return await _open_app(folder)  # At once, since the app shows a long log while reading it.
     state = await read_state(folder)
@@ -156,9 +158,9 @@ async def _exit_code_of_verdict(folder: RunFolder | None) -> int:
 
 async def _print_result(folder: RunFolder) -> RunError | None:
     """Prints a run's result, and returns the error that ended the run, if one did."""
-    from rsi_tui.rendering import overview
+    from rsi_tui.cli.printed_result import print_result
 
     async with open_reader(folder) as reader:
         await reader.catch_up()
-        terminal.show(*overview.result(reader))
+        print_result(reader)
         return None if reader.is_live else launch.failure_of(folder, reader.state)

@@ -56,7 +56,8 @@ def _describe_score(result: Score, *, has_heldout: bool) -> Text:
     if result.error is not None:
         return Text("\n").join([*lines, text.one_line(f"Failed: {result.error}", "red", 600)])
     lines += (text.one_line(f"{name}: {text.score(v)}") for name, v in result.metrics.items())
-    if len(scores := result.scores) > 1:
+    scores = result.scores
+    if len(scores) > 1:
         shown = ", ".join(map(text.score, scores[:_SEEDS_SHOWN]))
         lines.append(Text(f"By seed: {shown}{', …' if len(scores) > _SEEDS_SHOWN else ''}"))
     lines.append(Text.assemble("Score: ", (text.score(result.score), "bold green")))
@@ -73,7 +74,8 @@ def _describe_score(result: Score, *, has_heldout: bool) -> Text:
 @signals.run_async
 async def replay(run: str, top: int, as_json: bool) -> int:
     """Film the best policies on a fresh episode, or draw the best results."""
-    folder, recordings = await find_run(run), []
+    folder = await find_run(run)
+    recordings = []
     async for each in record_top(folder, await read_state(folder), top, terminal.notice):
         recordings.append(each)
         if not as_json:

@@ -42,7 +42,8 @@ async def doctor(image: str | None, as_json: bool, **options: Any) -> int:
     """Check Docker, confinement, the GPU, extras and a model. Nothing is spent."""
     from rsi_engine.launching.doctor import all_checks
 
-    models, checks = Models(**convert_known(Models, given_only(options))), []
+    models = Models(**convert_known(Models, given_only(options)))
+    checks = []
     async for check in all_checks(models, image, terminal.notice):
         checks.append(check)
         if not as_json:

@@ -70,7 +70,8 @@ def _candidates(state: RunState) -> Table:
     metrics = [name for name, _ in counts.most_common(_MAX_METRIC_COLUMNS)]
     names = [setting.name for setting in tuned_settings(state)]
     for each in state.candidates.values():
-        order, heldout = each.order, state.leaders.heldout.get(each.id)
+        order = each.order
+        heldout = state.leaders.heldout.get(each.id)
         parents = " ".join(order.parents)
         origin = (parents, order.operator, order.model, order.group, order.generation)
         scores = (each.score, confirmed_score(state, each), heldout and heldout.score)

@@ -13,7 +13,6 @@ from rsi_engine.runs.storage.best_patch import best_patch
 from rsi_engine.runs.storage.reader import open_reader
 from rsi_engine.runs.storage.report import REPORT, has_report, markdown_report
 from rsi_engine.runs.storage.run_folder import RunFolder
-from rsi_engine.tasks.registry import task_of
 from rsi_engine.util.errors import UsageError, explaining_os_errors
 from rsi_engine.util.files import write_file
 from rsi_engine.util.tables import write_csv
@@ -62,12 +61,14 @@ def _write(
     from rsi_tui.export.html_report import render_report  # matplotlib takes a second to load.
 
     write_file(to / _MARKER, state.id.encode())
-    written, suffix = [to / "report.html"], state.task.suffix
-    report = render_report(state, status, task_of(state.task, folder.read_task_file))
+    written = [to / "report.html"]
+    suffix = state.task.suffix
+    report = render_report(state, folder, status)
     write_file(written[0], report.encode(errors="replace"))
     for name, (header, rows) in tables_of(state, replies).items():
         if rows:
-            write_csv(path := to / f"{name}.csv", header, rows)
+            path = to / f"{name}.csv"
+            write_csv(path, header, rows)
             written.append(path)
     for path in sorted(folder.results.glob("[!.]*")):
         write_file(to / path.name, path.read_bytes())
@@ -78,7 +79,8 @@ def _write(
                 shutil.copytree(folder.tensorboard, to / "tensorboard", dirs_exist_ok=True)
             )
     if state.best and not state.task.repository:
-        write_file(best := to / f"best{suffix}", str(state.best.code).encode())
+        best = to / f"best{suffix}"
+        write_file(best, str(state.best.code).encode())
         written.append(best)
     for offer in state.offers:
         short = to / f"{offer.name}.py"
@@ -88,7 +90,8 @@ def _write(
         write_file(to / REPORT, markdown_report(state).encode())
         written.append(to / REPORT)
     if state.best and isinstance(state, SearchState) and not state.task.change:
-        write_file(patch := to / "best.patch", best_patch(state).encode())
+        patch = to / "best.patch"
+        write_file(patch, best_patch(state).encode())
         written.append(patch)
     for each in state.candidates.scored:
         write_file(to / "programs" / f"c{each.number}{suffix}", str(each.code).encode())

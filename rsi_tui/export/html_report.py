@@ -15,13 +15,18 @@ from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import Candidate, score_key
 from rsi_engine.runs.state.study_state import LabState, StudyState
 from rsi_engine.runs.state.tuned import has_only_trials, params_of
-from rsi_engine.tasks.base import Task
-from rsi_tui.rendering import overview, policy_result, study_results, text
+from rsi_engine.runs.storage.run_folder import RunFolder
+from rsi_engine.tasks.registry import task_of
+from rsi_tui.rendering import estimates, overview, study_results, text
 from rsi_tui.rendering.candidates import diff_lines
+from rsi_tui.rendering.results.building import result_of
 from rsi_tui.rendering.run_kinds import view_of
 from rsi_tui.rendering.settings import by_importance
+from rsi_tui.rendering.terms import terms_of
 
-_MAX_LEADERS, _MAX_BRANCHES, _MAX_ANCESTORS = 20, 5, 100
+_MAX_LEADERS = 20
+_MAX_BRANCHES = 5
+_MAX_ANCESTORS = 100
 _MAX_METRICS = 12
 
 
@@ -29,7 +34,8 @@ class _Base64(str):
     """Marks the data of an image, which must not be cut short as long lines of text are."""
 
 
-def render_report(state: RunState, status: str, task: Task) -> str:
+def render_report(state: RunState, folder: RunFolder, status: str) -> str:
+    """Returns the page, which opens with the same result as the app shows."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
@@ -37,9 +43,15 @@ def render_report(state: RunState, status: str, task: Task) -> str:
         lstrip_blocks=True,
         finalize=lambda value: text.printable(value) if type(value) is str else value,
     )
-    environment.filters |= {"score": text.score, "interval": study_results.interval}
-    environment.filters["setting"] = text.setting
-    environment.filters["spelt"] = spelt
+    environment.filters |= {
+        "score": text.rough_score,
+        "search_score": functools.partial(estimates.score_text, state=state),
+        "mean": functools.partial(estimates.mean_text, state=state),
+        "mean_of_seeds": study_results.mean_of_seeds,
+        "interval": study_results.interval,
+        "setting": text.setting,
+        "spelt": spelt,
+    }
     if isinstance(state, StudyState):
         template = "lab.html" if isinstance(state, LabState) else "study.html"
         drawn = figures.of_study(state)
@@ -48,16 +60,15 @@ def render_report(state: RunState, status: str, task: Task) -> str:
         drawn = figures.of_search(state)
         if not has_only_trials(state):
             drawn["family-tree"] = figures.family_tree(state)
+    task = task_of(state.task, folder.read_task_file)
     ancestry = state.candidates.ancestry(state.best) if state.best else []
     return environment.get_template(template).render(
         state=state,
         status=status,
         view=view_of(state),
-        headline=view_of(state).headline(text.Palette(), is_live=status == "running").plain,
+        result=result_of(state, task, folder, status),
+        terms=terms_of(state),
         progress=overview.progress(state, is_live=False)[1],
-        baselines=policy_result.baseline_scores(state),
-        cautions=policy_result.cautions(state),
-        offer_in_words=policy_result.offer_in_words,
         images=_encoded(drawn),
         setting_images=_encoded(figures.of_settings(state)),
         setting_results=by_importance(setting_results(state)),
@@ -82,6 +93,5 @@ def _encoded(drawn: dict[str, Any]) -> dict[str, _Base64]:
 def _branches(parent: Candidate, ancestry: set[Candidate]) -> tuple[list[Candidate], int]:
     """Returns the best children that are not the winner's ancestors, and how many others remain."""
     others = [child for child in parent.children if child not in ancestry]
-    return heapq.nsmallest(_MAX_BRANCHES, others, key=score_key), max(
-        0, len(others) - _MAX_BRANCHES
-    )
+    best = heapq.nsmallest(_MAX_BRANCHES, others, key=score_key)
+    return best, len(others) - len(best)

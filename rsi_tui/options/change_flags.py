@@ -25,7 +25,8 @@ class ChangingCommand(flags.SectionedCommand):
         try:
             return super().parse_args(ctx, args)
         except click.NoSuchOption as error:
-            if (flag := error.option_name).lstrip("-").replace("-", "_") not in (*ALL_KEYS, "task"):
+            flag = error.option_name
+            if flag.lstrip("-").replace("-", "_") not in (*ALL_KEYS, "task"):
                 raise
             advice = f"To go on from its best programs, use: rsi-tui fork RUN {flag} …"
             raise UsageError(f"A run cannot change its {flag}. {advice}") from None
@@ -41,6 +42,7 @@ def parse(typed: str) -> dict[str, Any]:
         raise UsageError(error.format_message()) from None
     except ValueError as error:
         raise UsageError(f"{error}.") from None
-    if not (options := given_only(context.params)):
+    options = given_only(context.params)
+    if not options:
         raise UsageError("Give a flag, such as --model NAME.")
     return options

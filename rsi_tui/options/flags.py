@@ -93,7 +93,9 @@ def _only_metric(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
 
 
 def _make_flag(option: Option, title: str) -> Flag:
-    about, choices, default = option.about, option.choices, _default_text(option)
+    about = option.about
+    choices = option.choices
+    default = _default_text(option)
     flag = Flag(
         [option.flag, option.key],
         default=None,

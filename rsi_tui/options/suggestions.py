@@ -37,7 +37,8 @@ def commands_for(folder: Path) -> dict[str, str]:
         found |= _targets(folder / "package.json", r'"{}"\s*:\s*"', "npm run")
         found |= _targets(folder / "Makefile", r"(?m)^{}\s*:", "make")
         scripts = (path for pattern in _SCRIPTS for path in sorted(folder.glob(pattern)))
-        if script := next((path for path in scripts if not path.name.startswith("_")), None):
+        script = next((path for path in scripts if not path.name.startswith("_")), None)
+        if script:
             name = shlex.quote(str(script.relative_to(folder)))
             found.setdefault("command", f"{_RUNNERS[script.suffix]} {name}")
     return found

@@ -9,7 +9,7 @@ from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.tasks.base import Task
-from rsi_tui.rendering import text
+from rsi_tui.rendering import estimates, text
 from rsi_tui.rendering.text import Palette, one_line, safe
 
 _BAR_WIDTH = 30
@@ -17,11 +17,15 @@ _MAX_SEEDS = 100
 _MAX_DIFF_LINES = 5000
 
 
-def score_or_status(candidate: Candidate, colours: Palette) -> Text:
+def score_or_status(candidate: Candidate, state: RunState, colours: Palette) -> Text:
+    """Shows a candidate's search score, or else why it has none that counts."""
     if candidate.status == "scored":
-        return Text(text.score(candidate.score))
-    labels = {"failed": ("✗ failed", colours.bad), "skipped": ("– skipped", colours.muted)}
-    return Text.assemble(labels.get(candidate.status, ("… working", colours.accent)))
+        return Text(estimates.score_text(candidate, state))
+    if candidate.status == "failed":
+        return Text.assemble(("✗ refused" if candidate.is_refused else "✗ failed", colours.bad))
+    if candidate.status == "skipped":
+        return Text.assemble(("– skipped", colours.muted))
+    return Text.assemble(("… working", colours.accent))
 
 
 def caption(candidate: Candidate, colours: Palette) -> Text:
@@ -33,31 +37,48 @@ def caption(candidate: Candidate, colours: Palette) -> Text:
 
 def score_lines(candidate: Candidate, state: RunState, colours: Palette) -> Iterator[Text]:
     """Yields the candidate's mean scores, a bar for each seed, and its metrics and feedback."""
-    if (result := candidate.result) is None:
+    result = candidate.result
+    if result is None:
         yield Text("It has no score. History says why.", "dim")
         return
-    fresh, heldout = candidate.confirmation, state.leaders.heldout.get(candidate.id)
-    for name, measured in (("Search", result), ("Fresh", fresh), ("Held-out", heldout)):
+    yield from _means(candidate, result, state)
+    yield Text()
+    yield from _seed_bars(result, state, colours)
+    yield Text()
+    for name, value in result.metrics.items():
+        yield one_line(f"{name}: {text.score(value)}")
+    yield safe(result.feedback)
+
+
+def _means(candidate: Candidate, result: events.Scored, state: RunState) -> Iterator[Text]:
+    seeds = text.counted(len(result.scores), "seed")
+    means = {"Search": f"{estimates.score_text(candidate, state)} on {seeds}"}
+    others = {"Fresh": candidate.confirmation, "Held-out": state.leaders.heldout.get(candidate.id)}
+    for name, measured in others.items():
         if measured:
-            mean = f"{text.score(measured.score)} on {text.counted(len(measured.scores), 'seed')}"
-            error = getattr(measured, "error", None)
-            yield Text.assemble((f"{name:<10}", "bold"), one_line(error or mean))
+            seeds = text.counted(len(measured.scores), "seed")
+            means[name] = measured.error or f"{estimates.mean_text(measured, state)} on {seeds}"
     if candidate.flaw:
-        yield Text.assemble((f"{'Repeats':<10}", "bold"), one_line(f"fails: {candidate.flaw}"))
+        means["Repeats"] = f"fails: {candidate.flaw}"
     elif candidate.repeats:
         estimate = text.score(state.task.sign * candidate.estimate)
-        pooled = f"{estimate}, from {text.counted(candidate.repeats, 'repeat')} beside its rivals"
-        yield Text.assemble((f"{'Estimate':<10}", "bold"), pooled)
-    yield Text()
-    seeds, largest = state.spec.evaluation.seeds or (), max(map(abs, result.scores)) or 1.0
-    names, width = state.task.instances, max(map(len, state.task.instances), default=0)
+        repeats = text.counted(candidate.repeats, "repeat")
+        means["Estimate"] = f"{estimate}, from {repeats} beside its rivals"
+    for name, words in means.items():
+        yield Text.assemble((f"{name:<10}", "bold"), one_line(words))
+
+
+def _seed_bars(result: events.Scored, state: RunState, colours: Palette) -> Iterator[Text]:
+    seeds = state.spec.evaluation.seeds or ()
+    largest = max(map(abs, result.scores)) or 1.0
+    names = state.task.instances
+    width = max(map(len, names), default=0)
     for seed, score in zip(seeds, result.scores[:_MAX_SEEDS], strict=False):
-        bar = ("▆" * round(abs(score) / largest * _BAR_WIDTH), colours.accent)
-        label = one_line(names[seed].ljust(width) if names else f"seed {seed:<5}", colours.muted)
-        yield Text.assemble(label, f"{text.score(score):>12} ", bar)
-    yield Text()
-    yield from (one_line(f"{name}: {text.score(v)}") for name, v in result.metrics.items())
-    yield safe(result.feedback)
+        label = names[seed].ljust(width) if names else f"seed {seed:<5}"
+        bar = "▆" * round(abs(score) / largest * _BAR_WIDTH)
+        yield Text.assemble(
+            one_line(label, colours.muted), f"{text.score(score):>12} ", (bar, colours.accent)
+        )
 
 
 def history_lines(history: Iterable[events.Event], colours: Palette) -> Iterator[Text]:
@@ -90,8 +111,10 @@ def _sections(event: events.Event, colours: Palette) -> Iterator[tuple[str, str,
             yield "Output", event.output, colours.accent
             yield "Trace", event.trace, colours.accent
             yield "Scored", text.score(event.score), colours.good
-        case events.Failed(error=reason) | events.Skipped(reason=reason):
+        case events.Failed(error=reason) | events.Refused(error=reason):
             yield type(event).__name__, reason, colours.bad
+        case events.Skipped():
+            yield "Skipped", event.reason, colours.muted
 
 
 def diff_lines(task: Task, before: Candidate, after: Candidate) -> list[str]:

@@ -18,7 +18,8 @@ _ADVICE = "To tell luck from merit, repeat each run five times or more with othe
 
 
 def describe_comparison(comparison: Comparison, axis: str, width: int) -> Iterator[RenderableType]:
-    budgets, arms = comparison.budgets(), comparison.arms
+    budgets = comparison.budgets()
+    arms = comparison.arms
     colours = [SERIES_COLOURS[n % len(SERIES_COLOURS)] for n in range(len(arms))]
     if axis != HELDOUT:
         yield one_line(f"{comparison.task.name}: the best score so far, by {axis}", "bold")

@@ -11,7 +11,8 @@ from rsi_tui.rendering.text import Palette, one_line, printable
 
 _TOKEN = re.compile(r"\s+|[\w.]+|.")
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
-_MAX_MARKED_LINES, _MAX_MARKED_CHARACTERS = 40, 400
+_MAX_MARKED_LINES = 40
+_MAX_MARKED_CHARACTERS = 400
 
 
 def coloured_diff(
@@ -43,15 +44,19 @@ def _is_same(line: str) -> bool:
 
 def _hunks(lines: Sequence[str]) -> Iterator[tuple[str, int, list[str]]]:
     """Follows each hunk's line counts, since a line of code may itself look like a header."""
-    path, rest = "", iter(lines)
+    path = ""
+    rest = iter(lines)
     for line in rest:
         if line.startswith(("--- ", "+++ ")) and line[4:] != "/dev/null":
             path = re.sub(r"^[ab]/", "", line[4:].strip('"\t'))
         elif found := _HUNK.match(line):
-            old, new, body = int(found[1] or 1), int(found[3] or 1), []
+            old = int(found[1] or 1)
+            new = int(found[3] or 1)
+            body = []
             while (old > 0 or new > 0) and (each := next(rest, None)) is not None:
                 body.append(each or " ")
-                old, new = old - (each[:1] in " -"), new - (each[:1] in " +")
+                old = old - (each[:1] in " -")
+                new = new - (each[:1] in " +")
             yield path, max(int(found[2]), 1), body
 
 

@@ -5,8 +5,9 @@ from rich.text import Text
 from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.rendering import estimates, text
-from rsi_tui.rendering.findings import verdict_line
+from rsi_tui.rendering.terms import terms_of
 from rsi_tui.rendering.text import Palette, one_line
+from rsi_tui.rendering.verdicts import verdict_line
 
 _VALUES = {"bandit": "Operators' UCB values:", "dqn": "Q-values:"}
 
@@ -17,16 +18,22 @@ def headline(state: SearchState, colours: Palette, *, is_live: bool) -> Text:
         return verdict_line(state.verdict, colours)
     if state.task.change:
         return one_line(f"Judging {state.task.change.title}.")
-    if (best := state.best) is None:
+    best = state.best
+    if best is None:
         return Text("Scoring the starting program.", colours.muted)
     start = state.candidates[START]
-    line = Text.assemble(("Start ", colours.muted), (text.score(start.score), "bold"))
-    if (gain := estimates.gain_of(best, start, state)) is None:
-        return line + Text(f"  Nothing has beaten it{' yet' * is_live}.", colours.muted)
-    line.append(" → best ", colours.muted).append(text.score(best.score), f"bold {colours.good}")
-    line.append("  gain ", colours.muted).append(estimates.short(abs(gain.size), 4), "bold")
+    line = one_line(f"{terms_of(state).measure} ", colours.muted, 40)
+    line.append(estimates.score_text(start, state), "bold")
+    gain = estimates.gain_of(best, start, state)
+    if gain is None:
+        unbeaten = "Nothing has beaten it yet." if is_live else "Nothing has beaten it."
+        return line.append(f" at the start. {unbeaten}", colours.muted)
+    line.append(" → ", colours.muted)
+    line.append(estimates.score_text(best, state), f"bold {colours.good}")
+    line.append("  gain ", colours.muted)
+    line.append(estimates.short(abs(gain.size), state, 3), "bold")
     if gain.margin:
-        line.append(f" {estimates.margin_text(gain.margin)}")
+        line.append(f" {estimates.margin_text(gain.margin, state)}")
     return Text.assemble(line, "  ", _trust(state, gain, colours, is_live=is_live))
 
 
@@ -37,14 +44,16 @@ def _trust(state: SearchState, gain: estimates.Gain, colours: Palette, *, is_liv
         return Text("Not confirmed: the best score may be luck.", colours.warn)
     if not gain.is_clear:
         return Text("Within the noise so far.", colours.warn)
-    is_tested = state.spec.confirm != 0
-    ending = "; a test is to come." if is_tested else ", but untested."
-    return Text(("Clear of the noise" if gain.margin else "Ahead so far") + ending, colours.muted)
+    standing = "Clear of the noise" if gain.margin else "Ahead so far"
+    if state.spec.confirm == 0:
+        return Text(f"{standing}, but untested.", colours.muted)
+    return Text(f"{standing}; a test is to come.", colours.muted)
 
 
 def stage(state: SearchState) -> str:
     """Says what a live search is doing, if it is past proposing."""
-    if (confirmation := state.confirmation) is None:
+    confirmation = state.confirmation
+    if confirmation is None:
         return ""
     if state.shortening and state.shortening.plan.episodes:
         planned = state.shortening.plan.episodes
@@ -54,8 +63,8 @@ def stage(state: SearchState) -> str:
         doing = "Testing the change against the base"
     if state.leaders.winner and not state.evidence.open_round:
         return "Checking the change" if state.task.change else "Checking the winner"
-    used, planned = confirmation.evaluations_used, confirmation.plan.evaluations
-    return f"{doing}: {used:,} of up to {planned:,} evaluations"
+    most = text.counted(confirmation.plan.evaluations, terms_of(state).evaluation)
+    return f"{doing}: {confirmation.evaluations_used:,} of up to {most}"
 
 
 def controller_choice(state: SearchState, colours: Palette) -> Text:
@@ -68,6 +77,8 @@ def controller_choice(state: SearchState, colours: Palette) -> Text:
     line = Text.assemble((_VALUES[controller], colours.muted))
     values = {n: f"{v:.3f}" for n, v in sorted(choice.values.items(), key=lambda pair: -pair[1])}
     for name, value in ({chosen: "on trial"} | values).items():
-        mark, style = ("▸", f"bold {colours.accent}") if name == chosen else (" ", "")
-        line.append(f" {mark}{name} {value}", style)
+        if name == chosen:
+            line.append(f" ▸{name} {value}", f"bold {colours.accent}")
+        else:
+            line.append(f"  {name} {value}")
     return line

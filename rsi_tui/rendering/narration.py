@@ -1,6 +1,5 @@
 """Describes each event of a run in one line, for the app's activity stream and for `--no-ui`."""
 
-import statistics
 from typing import NamedTuple
 
 from rich.text import Text
@@ -10,11 +9,11 @@ from rsi_engine.runs.events import Event
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.state.verdict import verdict_of
-from rsi_tui.rendering import policy_result, text
-from rsi_tui.rendering.findings import verdict_colour
+from rsi_tui.rendering import estimates, policy_result, text
 from rsi_tui.rendering.run_kinds import view_of
-from rsi_tui.rendering.study_results import claim_line
+from rsi_tui.rendering.study_results import claim_line, mean_of_seeds
 from rsi_tui.rendering.text import Palette, one_line
+from rsi_tui.rendering.verdicts import OUTCOME_TONES
 
 _CHANGES = {
     "none": "the winner",
@@ -76,7 +75,7 @@ def _about_run(event: Event, state: RunState, colours: Palette) -> _Line | None:
 def _about_calls(event: Event, state: RunState, colours: Palette) -> _Line | None:
     match event:
         case events.Asked(model=str(model)):
-            return _Line("→", colours.muted, f"{_origin(event)}: asking {model}")
+            return _Line("→", colours.muted, f"{origin_of(event)}: asking {model}")
         case events.Consulted():
             return _Line("→", colours.muted, f"asking the model: {event.topic}")
         case events.Replied():
@@ -99,6 +98,8 @@ def _about_candidate(event: Event, state: RunState, colours: Palette) -> _Line |
             return _Line("!", colours.warn, event.error)
         case events.Scored():
             return _about_score(event, state, colours)
+        case events.Failed(candidate=id) if state.candidates[id].is_refused:
+            return _Line("✗", colours.bad, f"is refused: {event.error}")
         case events.Failed():
             return _Line("✗", colours.bad, f"failed: {event.error}")
         case events.Skipped():
@@ -112,11 +113,11 @@ def _about_candidate(event: Event, state: RunState, colours: Palette) -> _Line |
 
 def _about_score(event: events.Scored, state: RunState, colours: Palette) -> _Line:
     candidate = state.candidates[event.candidate]
-    score = text.score(event.score)
+    score = estimates.score_text(candidate, state)
     if state.task.change:
         side = "base" if candidate.id == START else "change"
         return _Line("✓", colours.muted, f"{score}  the {side}, on its first run")
-    message = f"{score}  {_origin(candidate.order)}: {candidate.title}"
+    message = f"{score}  {origin_of(candidate.order)}: {candidate.title}"
     if candidate.stopped_at:
         return _Line("–", colours.muted, f"{message} (stopped early, far behind)")
     if candidate.was_best and candidate.id != START:
@@ -152,7 +153,7 @@ def _about_judging(event: Event, state: RunState, colours: Palette) -> _Line | N
             return _about_measurement(event, state, colours)
         case events.Tested():
             verdict = verdict_of(event, state.task)
-            return _Line("◆", verdict_colour(verdict, colours), verdict.text)
+            return _Line("◆", colours.of(OUTCOME_TONES[verdict.outcome]), verdict.text)
     return None
 
 
@@ -162,19 +163,20 @@ def _about_measurement(event: events.Measured, state: RunState, colours: Palette
     if event.error:
         return _Line("!", colours.warn, f"fails on {panel} {unit}s: {event.error}")
     seeds = text.counted(len(event.scores), f"{panel} {unit}")
-    return _Line("◆", colours.accent, f"{text.score(event.score)} on {seeds}")
+    return _Line("◆", colours.accent, f"{estimates.mean_text(event, state)} on {seeds}")
 
 
 def _about_policy(event: Event, state: RunState, colours: Palette) -> _Line | None:
     match event:
         case events.Baselined():
-            scores = policy_result.baseline_scores(state) or "none could be scored"
-            return _Line("◆", colours.accent, f"Baselines: {scores}")
+            scores = policy_result.baseline_scores(event)
+            listed = " · ".join(f"{name} {score}" for name, score in scores.items())
+            return _Line("◆", colours.accent, listed or "No baseline could be scored.")
         case events.Shortening() if event.episodes:
             numbers = text.counted(event.numbers, "number")
             return _Line("»", colours.accent, f"has {numbers}. Looking for a shorter policy.")
         case events.Shortened():
-            score = text.score(statistics.fmean(event.scores)) if event.scores else "fails"
+            score = estimates.sample_text(event.scores) if event.scores else "fails"
             numbers = text.counted(event.numbers, "number")
             return _Line("·", colours.muted, f"{score}  {_CHANGES[event.change]}: {numbers}")
         case events.Offered():
@@ -192,7 +194,7 @@ def _about_study(event: Event, state: RunState, colours: Palette) -> _Line | Non
         case events.Checkpointed():
             return _Line("↓", colours.muted, "Saved a checkpoint.")
         case events.Concluded():
-            result = f"{event.metric} {text.score(event.mean)}"
+            result = f"{event.metric} {mean_of_seeds(event)}"
             return _Line("◆", colours.accent, f"{event.arm}: {result}")
     return None
 
@@ -200,17 +202,18 @@ def _about_study(event: Event, state: RunState, colours: Palette) -> _Line | Non
 def _describe_round(event: events.Scheduled) -> str:
     times = f"{len(event.seeds):,} times" if len(event.seeds) > 1 else "once"
     if event.purpose == "test" and event.stage:
-        return f"It is not clear yet, so the test goes on, {times} each."
+        return "It is not clear yet, so the test goes on."
     if event.purpose == "test":
-        if event.most_pairs and event.most_pairs > len(event.seeds):
-            times = f"{len(event.seeds):,} to {event.most_pairs:,} times"
+        # A test ends as soon as it is clear, or at its deadline.
+        times = f"up to {event.most_pairs or len(event.seeds):,} times"
         return f"Testing {', '.join(event.candidates[1:])} against the start, {times} each."
     if event.purpose == "pick":
         return f"Scoring {len(event.candidates)} finalists {times} each."
     return f"Scoring {', '.join(event.candidates)} again, {times} each."
 
 
-def _origin(order: events.Asked) -> str:
+def origin_of(order: events.Asked) -> str:
+    """Names a candidate's operator and its parents, as in `splice of c3 + c7`."""
     return f"{order.operator} of {' + '.join(order.parents)}" if order.parents else order.operator
 
 

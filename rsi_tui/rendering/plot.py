@@ -42,7 +42,8 @@ def plot(
     # A NaN in a line aborts the whole process.
     drawn = []
     for each in series:
-        if kept := [(x, y) for x, y in each.points if abs(x) < _MAX_VALUE and abs(y) < _MAX_VALUE]:
+        kept = [(x, y) for x, y in each.points if abs(x) < _MAX_VALUE and abs(y) < _MAX_VALUE]
+        if kept:
             drawn.append(each._replace(points=kept))
     if not drawn or width < 20 or height < 5:
         return Text()
@@ -86,7 +87,8 @@ def ticks(low: float, high: float, max_gaps: int, min_step: float = 0) -> list[f
 
 
 def _axis_limits(values: list[float]) -> tuple[float, float]:
-    low, high = min(values), max(values)
+    low = min(values)
+    high = max(values)
     is_flat = high - low <= max(1e-9 * abs(high), 1e-100)
     return (low, high + max(1.0, abs(high) / 10)) if is_flat else (low, high)
 

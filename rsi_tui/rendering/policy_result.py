@@ -3,24 +3,23 @@
 from rsi_engine.analysis.standing import baselines_of, late_rise
 from rsi_engine.runs import events
 from rsi_engine.runs.state.base import RunState
-from rsi_tui.rendering import text
+from rsi_engine.util.amounts import amount
+from rsi_tui.rendering import estimates, text
 
 _MAX_ACTION_CHARS = 60
 
 
-def baseline_scores(state: RunState) -> str:
-    """Lists the baselines on one line, which is empty if there are none."""
-    baselines = baselines_of(state)
-    parts = []
-    if baselines and baselines.random is not None:
-        parts.append(f"random actions {text.score(baselines.random)}")
-    if baselines and baselines.constant is not None:
-        parts.append(
-            f"best constant {text.score(baselines.constant)} ({_always(baselines.action)})"
-        )
-    if baselines and baselines.threshold is not None:
-        parts.append(f"solved at {text.score(baselines.threshold)}")
-    return " · ".join(parts)
+def baseline_scores(measured: events.Baselined) -> dict[str, str]:
+    """Writes each baseline that could be scored, by its name."""
+    scores = {}
+    if measured.constant:
+        action = _always(measured.action)
+        scores["Best constant"] = f"{estimates.sample_text(measured.constant)} ({action})"
+    if measured.random:
+        scores["Random actions"] = estimates.sample_text(measured.random)
+    if measured.threshold is not None:
+        scores["Solved at"] = text.score(measured.threshold)
+    return scores
 
 
 def cautions(state: RunState) -> list[str]:
@@ -39,7 +38,7 @@ def cautions(state: RunState) -> list[str]:
     if rise:
         found.append(
             "The score was still rising when the budget ended: "
-            f"by {rise:.4g} in the last quarter of the search."
+            f"by {amount(rise, None, 2)} in the last quarter of the search."
         )
     return found
 
@@ -50,12 +49,13 @@ def offer_in_words(offer: events.Offered) -> str:
     if offer.error:
         parts.append(f"fails on held-out seeds ({offer.error})")
     elif offer.heldout is not None:
-        parts.append(f"held-out {text.score(offer.heldout)}")
-    if offer.max_loss:
-        parts.append(f"loses at most {offer.max_loss:.3g}")
-    else:
-        parts.append("no loss")
-    return ", ".join(parts)
+        parts.append(f"held-out {amount(offer.heldout, None)}")
+    return ", ".join([*parts, loss_in_words(offer)])
+
+
+def loss_in_words(offer: events.Offered) -> str:
+    """Gives the bound on what a short program loses against the winner."""
+    return f"loses at most {amount(offer.max_loss, None, 2)}" if offer.max_loss else "no loss"
 
 
 def why_no_offer(state: RunState) -> str:
@@ -64,9 +64,9 @@ def why_no_offer(state: RunState) -> str:
     if shortening is None or shortening.offers:
         return ""
     if shortening.plan.lacks_budget:
-        return "none: the budget was too small to shorten the policy"
+        return "The budget was too small to shorten the policy."
     if shortening.plan.episodes:
-        return "none: no shorter policy was shown to score as well"
+        return "No shorter policy was shown to score as well."
     return ""
 
 

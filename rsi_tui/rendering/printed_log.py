@@ -49,11 +49,13 @@ class PrintedLog:
     def due(self) -> Iterator[Text]:
         """Yields what has been held back since the last call."""
         yield from self._held()
-        if total := self._failures.total():
+        total = self._failures.total()
+        if total:
             common = self._failures.most_common(_MAX_ERRORS_NAMED)
             yield Text(f"✗ {total:,} more failed:", _COLOURS.bad)
             yield from (one_line(f"  {n:,}× {self._examples[kind]}") for kind, n in common)
-            if others := total - sum(count for _, count in common):
+            others = total - sum(count for _, count in common)
+            if others:
                 yield Text(f"  {others:,} in other ways")
         self._failures.clear()
         self._examples.clear()
@@ -67,6 +69,7 @@ class PrintedLog:
             self._examples.setdefault(kind, event.error)
 
     def _held(self) -> Iterator[Text]:
-        if line := self._held_best:
+        line = self._held_best
+        if line:
             self._held_best = None
             yield line

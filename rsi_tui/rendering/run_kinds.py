@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from typing import Any, Generic, TypeVar
 
 from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
-from rsi_engine.analysis.parameters import setting_results
 from rsi_engine.config.budget import shares_used
 from rsi_engine.runs import events
 from rsi_engine.runs.events import Event
@@ -15,10 +15,9 @@ from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.state.study_state import RETURN_CHARTS, LabState, StudyState, TrainingState
 from rsi_engine.runs.state.tuned import has_only_trials
 from rsi_engine.runs.state.verify_state import VerifyState
-from rsi_tui.rendering import study_results, text
-from rsi_tui.rendering.findings import verdict_line
-from rsi_tui.rendering.settings import settings_table
-from rsi_tui.rendering.text import Palette, one_line, table
+from rsi_tui.rendering import estimates, study_results, text
+from rsi_tui.rendering.terms import terms_of
+from rsi_tui.rendering.text import one_line, table
 
 _LEADERS_SHOWN = 5
 _POINTS_PER_PRINTED_LINE = 10
@@ -46,11 +45,7 @@ S = TypeVar("S", bound=RunState)
 class RunView(ABC, Generic[S]):
     """Describes one kind of run in words. `view_of` picks the subclass that fits a state."""
 
-    has_budget = False
-    """Whether the run ends on a budget, which the user can add to."""
     how_to_extend = ""
-    expects_best = False
-    """Whether a place is kept for the best score before there is one."""
 
     def __init__(self, state: S) -> None:
         self.state = state
@@ -87,50 +82,46 @@ class RunView(ABC, Generic[S]):
         """Says what the run spent on models, or nothing if this kind of run never calls one."""
         return ""
 
-    def headline(self, colours: Palette, *, is_live: bool) -> Text:
-        """Says whether the run has shown a gain, once there is something to say."""
-        return Text()
-
-    def results(self) -> list[RenderableType]:
-        """Returns the tables that are printed when the run ends."""
-        return []
-
     def details(self) -> list[RenderableType]:
-        """Returns the tables that `rsi-tui show` prints."""
-        return self.results()
+        """Returns the tables that `rsi-tui show` prints above the result."""
+        return []
 
 
 class SearchView(RunView[SearchState]):
     """Describes a search by its proposals, its leading candidates and what it has spent."""
 
-    has_budget = expects_best = True
     how_to_extend = "To go on, add a budget such as --minutes 5."
 
     def setting(self) -> str:
-        spec, report = self.state.spec, self.state.engine.sandbox
+        spec = self.state.spec
+        report = self.state.engine.sandbox
         method = spec.search if spec.controller == "mix" else f"{spec.search}, {spec.controller}"
-        sandbox = f"{report.backend} sandbox" if report else "starting"
+        sandbox = report.backend if report else "starting"
         sandbox += ", in-process" if spec.evaluation.in_process else ""
         if has_only_trials(self.state):
             count = text.counted(len(self.state.task.space.settings), "setting")
             return f"tuning {count} · {sandbox} · no model"
-        models = ", ".join(spec.models.proposers) or "free operators, no model"
+        models = ", ".join(spec.models.proposers) or "no model"
         return f"{method} · {sandbox} · {models}"
 
     def progress(self, now: float) -> tuple[float | None, str]:
         budget = self.state.budget
         share = max(shares_used(budget, self.state.used(now)).values(), default=None)
         limit = f"/{budget.proposals:,}" if budget.proposals else ""
-        parts, used = [f"{self.state.proposals:,}{limit} proposals"], self.state.usage.total
+        terms = terms_of(self.state)
+        used = self.state.usage.total
+        parts = [f"{self.state.proposals:,}{limit} {terms.proposal}s"]
         if budget.episodes:
-            parts.append(f"{text.compact(used.episodes)}/{text.compact(budget.episodes)} episodes")
+            counts = f"{text.compact(used.episodes)}/{text.compact(budget.episodes)}"
+            parts.append(f"{counts} {terms.evaluation}s")
         if budget.dollars:
             parts.append(f"{text.dollars(used.dollars)}/{text.dollars(budget.dollars)}")
         return share, " · ".join(parts)
 
     def work_done(self) -> str:
-        episodes = text.counted(self.state.usage.total.episodes, "episode")
-        return f"{text.counted(self.state.proposals, 'proposal')}, {episodes}"
+        terms = terms_of(self.state)
+        evaluations = text.counted(self.state.usage.total.episodes, terms.evaluation)
+        return f"{text.counted(self.state.proposals, terms.proposal)}, {evaluations}"
 
     def is_printed(self, event: Event) -> bool:
         if isinstance(event, events.Settled):
@@ -150,42 +141,38 @@ class SearchView(RunView[SearchState]):
         tokens = f"{text.compact(total.tokens)} tokens"
         return f"{text.counted(total.calls, 'call')}, {tokens}, {text.dollars(total.known_dollars)}"
 
-    def headline(self, colours: Palette, *, is_live: bool) -> Text:
-        state = self.state
-        if state.verdict:
-            return verdict_line(state.verdict, colours)
-        if state.needs_test and not is_live:
-            return Text("Not confirmed: the best score may be luck.", f"bold {colours.warn}")
-        return Text()
-
-    def results(self) -> list[RenderableType]:
-        results = setting_results(self.state) if self.state.best else []
-        return [settings_table(results), Text()] if results else []
-
     def details(self) -> list[RenderableType]:
-        state = self.state
-        leaders = table("Leader", ">Score", "Operator", "Change")
-        for c in state.leaders.ranking()[:_LEADERS_SHOWN]:
-            leaders.add_row(
-                c.id, text.score(c.score), c.order.operator, one_line(c.title, limit=120)
-            )
-        usage = table("Used by", ">Proposals", ">Failed", ">Episodes", ">Calls", ">Tokens", ">Cost")
-        for name, used in (*state.usage.by_operator.items(), *state.usage.by_model.items()):
+        if self.state.best is None:
+            return []
+        return [self._leaders(), Text(), self._usage(), Text()]
+
+    def _leaders(self) -> Table:
+        rows = table("Candidate", ">Search score", "Operator", "Change")
+        for each in self.state.leaders.ranking()[:_LEADERS_SHOWN]:
+            score = estimates.score_text(each, self.state)
+            rows.add_row(each.id, score, each.order.operator, one_line(each.title, limit=120))
+        return rows
+
+    def _usage(self) -> Table:
+        terms = terms_of(self.state)
+        counted = [f">{noun.capitalize()}s" for noun in (terms.proposal, terms.evaluation)]
+        rows = table("Used by", counted[0], ">Failed", counted[1], ">Calls", ">Tokens", ">Cost")
+        usage = self.state.usage
+        for name, used in (*usage.by_operator.items(), *usage.by_model.items()):
             counts = (used.asked, used.failed, used.episodes, used.calls, used.tokens)
             cost = text.dollars(used.known_dollars)
-            usage.add_row(one_line(name), *(f"{n:,}" for n in counts), cost)
-        return [leaders, Text(), usage, Text(), *self.results()] if state.best else []
+            rows.add_row(one_line(name), *(f"{count:,}" for count in counts), cost)
+        return rows
 
 
 class VerifyView(SearchView):
     """Describes the judging of one change by how far its test has got."""
 
-    has_budget = False
     how_to_extend = ""
 
     def setting(self) -> str:
         report = self.state.engine.sandbox
-        return f"verify · {report.backend} sandbox" if report else "verify · starting"
+        return f"verify · {report.backend}" if report else "verify · starting"
 
     def progress(self, now: float) -> tuple[float | None, str]:
         confirmation = self.state.confirmation
@@ -208,11 +195,6 @@ class VerifyView(SearchView):
 
     def cost(self) -> str:
         return ""
-
-    def headline(self, colours: Palette, *, is_live: bool) -> Text:
-        if self.state.verdict:
-            return verdict_line(self.state.verdict, colours)
-        return Text() if is_live else Text("There is no verdict yet.", f"bold {colours.warn}")
 
     def details(self) -> list[RenderableType]:
         return []
@@ -239,9 +221,6 @@ class StudyView(RunView[StudyState]):
             return event.level != "limit"  # Limits are printed with the results.
         return isinstance(event, events.Opened | events.Steered)
 
-    def results(self) -> list[RenderableType]:
-        return list(study_results.describe(self.state.results))
-
 
 class TrainingView(StudyView):
     """Describes a training run by its steps, and prints only its curves of returns."""
@@ -267,7 +246,10 @@ class TrainingView(StudyView):
 
     def details(self) -> list[RenderableType]:
         pairs = (f"{key} {text.setting(value)}" for key, value in self.state.study.settings.items())
-        return [*self.results(), Text.assemble(("Settings    ", "bold"), ", ".join(pairs), "\n")]
+        settings = Text.assemble(("Settings  ", "bold"), ", ".join(pairs), "\n")
+        if not self.state.results.conclusions:
+            return [settings]
+        return [study_results.results_table(self.state.results), Text(), settings]
 
 
 class LabView(StudyView):

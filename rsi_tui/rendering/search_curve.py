@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.text import Text
@@ -11,11 +11,14 @@ from rich.text import Text
 from rsi_engine.runs.state.candidates import Candidate, Spent
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.util.stats import bounded
-from rsi_tui.rendering import estimates, text
+from rsi_tui.rendering import estimates
 from rsi_tui.rendering.plot import GREY, Point, Series, plot
+from rsi_tui.rendering.terms import terms_of
 from rsi_tui.rendering.text import Palette, one_line
 
-_MAX_DOTS, _MAX_STEPS, _MAX_BAND_POINTS = 120, 50, 400
+_MAX_DOTS = 120
+_MAX_STEPS = 50
+_MAX_BAND_POINTS = 400
 _EARLY_SHARE = 1 / 3  # What the search gained in this first share of it may be left off the plot.
 
 
@@ -28,55 +31,68 @@ class SearchCurve:
     group: str | None = None
 
     def draw(self, width: int, height: int, colours: Palette, selected: Candidate | None) -> Text:
-        state, (scored, leaders) = self.state, self._scored_and_leaders()
+        """Returns a legend, and under it the plot."""
+        state = self.state
+        sign = state.task.sign
+        scored, leaders = self._scored_and_leaders()
         if not scored:
             return Text("The first score will appear here.", "dim")
-        best, sign = self._points(leaders), state.task.sign
+        best = self._points(leaders)
+        scores = [y for _, y in best]
         margins = [estimates.margin_of(each, state) or 0.0 for each in leaders]
         starts = list(itertools.accumulate((x for x, _ in best), max))
         end = max(self._x(state.spent), starts[-1])
-        floor = lowest_shown(starts, [sign * y for _, y in best], end, margins[-1])
-        heldout = [
-            (self._x(state.candidates[id].spent), measured.score)
-            for id, measured in state.leaders.heldout.items()
-            if measured.score is not None and self.group in (None, state.candidates[id].order.group)
-        ]
+        floor = lowest_shown(starts, [sign * score for score in scores], end, margins[-1])
 
         def shown(points: Iterable[Point]) -> list[Point]:
             return [(x, y) for x, y in points if sign * y >= floor]
 
-        steps = zip(best, starts, [*starts[1:], end], strict=True)
-        line = shown((x, y) for (_, y), *xs in steps for x in xs)
-        if is_cut := sign * best[0][1] < floor:  # The line comes up from beyond the edge.
+        steps = zip(scores, starts, [*starts[1:], end], strict=True)
+        line = shown((x, score) for score, *ends in steps for x in ends)
+        is_cut = sign * scores[0] < floor
+        if is_cut:  # The line comes up from beyond the edge.
             line.insert(0, (line[0][0], sign * floor))
-        row = (sign * best[-1][1] + margins[-1] - floor) / max(height - 4, 1)
+        row = (sign * scores[-1] + margins[-1] - floor) / max(height - 4, 1)
         left = line[0][0]  # What is cut off at the bottom is also cut off at the left.
         columns = [left + (end - left) * n / width for n in range(width)]
-        band = shown(_band(columns, starts, [y for _, y in best], margins, row))
+        band = shown(_band(columns, starts, scores, margins, row))
+        heldout = shown(self._heldout())
+        dots = scored[:: math.ceil(len(scored) / _MAX_DOTS)]
         series = [
             Series(band, GREY, "░"),
-            Series(shown(self._points(scored[:: math.ceil(len(scored) / _MAX_DOTS)])), GREY, "·"),
+            Series(shown(self._points(dots)), GREY, "·"),
             Series(line, colours.good),
             Series(shown(best), colours.good, "●"),
-            Series(heldout := shown(heldout), colours.warn, "◆"),
+            Series(heldout, colours.warn, "◆"),
             Series(shown(self._points(filter(None, [selected]))), colours.accent, "◉"),
         ]
         legend = Text.assemble(("● new best  ", colours.good), ("· each  ", GREY))
-        legend.append("░ noise  " if band else "", GREY)
-        legend.append("◆ held-out  " if heldout else "", colours.warn)
+        if band:
+            legend.append("░ noise  ", GREY)
+        if heldout:
+            legend.append("◆ held-out  ", colours.warn)
         if is_cut:
-            legend.append(
-                f"{'↓' if sign > 0 else '↑'} start {text.score(best[0][1])}", colours.muted
-            )
+            arrow = "↓" if sign > 0 else "↑"
+            legend.append(f"{arrow} start {estimates.score_text(leaders[0], state)}", colours.muted)
         legend.truncate(width, overflow="ellipsis")
         picture = plot(series, width, height - 1, whole_x=self.axis in ("proposals", "episodes"))
         return Text("\n", no_wrap=True).join([legend, picture])
 
     def caption(self) -> Text:
+        """Names both axes, and says which way is better."""
+        terms = terms_of(self.state)
+        nouns = {"proposals": f"{terms.proposal}s", "episodes": f"{terms.evaluation}s"}
+        unit = f" in {self.state.unit}" if self.state.unit else ""
+        group = f" in {self.group}" if self.group else ""
         better = "higher" if self.state.task.maximise else "lower"
-        return one_line(
-            f"by {self.axis}{f' in {self.group}' if self.group else ''} · {better} is better"
-        )
+        axes = f"{terms.measure}{unit} by {nouns.get(self.axis, self.axis)}{group}"
+        return one_line(f"{axes} · {better} is better")
+
+    def _heldout(self) -> Iterator[Point]:
+        for id, measured in self.state.leaders.heldout.items():
+            candidate = self.state.candidates[id]
+            if measured.score is not None and self.group in (None, candidate.order.group):
+                yield self._x(candidate.spent), measured.score
 
     def _scored_and_leaders(self) -> tuple[Sequence[Candidate], list[Candidate]]:
         state = self.state

@@ -1,21 +1,33 @@
 """Formats the results and claims of a training run or a lab as text."""
 
-from collections.abc import Iterator
-
-from rich.console import RenderableType
+from rich.table import Table
 from rich.text import Text
 
 from rsi_engine.runs import events
 from rsi_engine.runs.state.study_state import StudyResults
+from rsi_engine.util.amounts import amount, measured
 from rsi_tui.rendering import text
-from rsi_tui.rendering.text import Palette, one_line, table
+from rsi_tui.rendering.text import Palette, Tone, one_line, table
+
+CLAIM_STATUSES: dict[bool | None, tuple[str, Tone]] = {
+    True: ("✓ held", "good"),
+    False: ("✗ failed", "bad"),
+    None: ("? unclear", "warn"),
+}
 
 
 def interval(result: events.Concluded) -> str:
     if result.low is None:
         return ""
     margin = result.mean - result.low
-    return f"± {text.compact(margin)}" if 1e3 <= margin < 1e12 else f"± {margin:.3g}"
+    return f"± {text.compact(margin)}" if 1e3 <= margin < 1e12 else f"± {amount(margin, None, 2)}"
+
+
+def mean_of_seeds(result: events.Concluded) -> str:
+    """Writes a result's mean with the digits that its interval supports."""
+    if result.low is None:
+        return amount(result.mean, None, 5)
+    return measured(result.mean, result.mean - result.low)
 
 
 def published(result: events.Concluded) -> str:
@@ -23,25 +35,22 @@ def published(result: events.Concluded) -> str:
 
 
 def claim_line(claim: events.Claimed, colours: Palette) -> Text:
-    verdicts = {True: ("✓ held", colours.good), False: ("✗ failed", colours.bad)}
-    verdict, style = ("? unclear", colours.warn) if claim.held is None else verdicts[claim.held]
+    """Shows whether a claim held, with its evidence."""
+    label, tone = CLAIM_STATUSES[claim.held]
     evidence = one_line(claim.evidence, colours.muted)
-    return Text.assemble((f"{verdict:<10}", style), one_line(f"{claim.text}: "), evidence)
+    return Text.assemble((f"{label:<10}", colours.of(tone)), one_line(f"{claim.text}: "), evidence)
 
 
-def describe(results: StudyResults) -> Iterator[RenderableType]:
-    """Yields a table of the results, then the claims tested, then what the study cannot show."""
-    if not results.conclusions:
-        return
-    rows, previous_arm = table("Arm", "Metric", ">Mean", ">95%", ">Seeds", ">Published"), None
+def results_table(results: StudyResults) -> Table:
+    """Lists every arm's results, beside the published figures if there are any."""
+    rows = table("Arm", "Metric", ">Mean", ">95%", ">Seeds", ">Published")
+    previous_arm = None
     for each in results.conclusions:
-        arm, previous_arm = "" if each.arm == previous_arm else each.arm, each.arm
-        mean = f"{each.mean:,.0f}" if 1e4 <= abs(each.mean) < 1e12 else f"{each.mean:.5g}"
-        rows.add_row(arm, each.metric, mean, interval(each), str(each.n), published(each))
+        arm = "" if each.arm == previous_arm else each.arm
+        rows.add_row(
+            arm, each.metric, mean_of_seeds(each), interval(each), str(each.n), published(each)
+        )
+        previous_arm = each.arm
     if not any(map(published, results.conclusions)):
         rows.columns.pop()
-    yield from (rows, Text())
-    if results.claims:
-        yield Text("\n").join([*(claim_line(claim, Palette()) for claim in results.claims), Text()])
-    if results.limits:
-        yield Text("\n").join([*(one_line(each, "dim", 1000) for each in results.limits), Text()])
+    return rows

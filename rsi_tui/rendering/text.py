@@ -9,11 +9,12 @@ import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from rich.table import Table
 from rich.text import Text
 
+from rsi_engine.util.amounts import amount
 from rsi_engine.util.words import counted as counted
 
 # Control characters, the marks that reorder or break a line, and lone surrogates.
@@ -21,6 +22,8 @@ _UNSAFE = re.compile("[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\ud
 _LONG_LINE = re.compile(r"^(.{2000}).+$", re.MULTILINE)
 _LINE_BREAKS = re.compile(r" *[\t\n\r][\t\n\r ]*")
 _BARS = "▁▂▃▄▅▆▇█"
+
+Tone = Literal["good", "bad", "warn", "muted", "plain"]
 
 
 class Palette(NamedTuple):
@@ -31,6 +34,10 @@ class Palette(NamedTuple):
     warn: str = "yellow"
     accent: str = "cyan"
     muted: str = "dim"
+
+    def of(self, tone: Tone) -> str:
+        """Returns the style for a tone, which is no style for `plain`."""
+        return "" if tone == "plain" else str(getattr(self, tone))
 
     def status(self, status: str) -> Text:
         """Shows a run's status with a glyph, so that it can be read without colour."""
@@ -62,10 +69,15 @@ def score(value: float | None) -> str:
     return "–" if value is None else f"{value + 0.0:.6g}"
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
+def rough_score(value: float | None) -> str:
+    """Writes a score whose noise is not known, for a list of runs."""
+    return "–" if value is None else amount(value, None)
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
         return "price unknown"
-    return f"${amount:.4f}" if 0 < amount < 0.1 else f"${amount:,.2f}"
+    return f"${cost:.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
 def duration(seconds: float) -> str:
@@ -87,7 +99,8 @@ def compact(count: float) -> str:
 
 def sparkline(values: Sequence[float]) -> str:
     halves = [value / 2 for value in values if math.isfinite(value)]  # Halved against overflow.
-    low, span = min(halves, default=0), max(halves, default=0) - min(halves, default=0)
+    low = min(halves, default=0)
+    span = max(halves, default=0) - low
     return "".join(_BARS[round((v - low) / span * 7) if span else 0] for v in halves)
 
 
@@ -107,6 +120,11 @@ def cell(content: Text | str, width: int, style: str = "", *, right: bool = Fals
     fitted.truncate(width, overflow="ellipsis")
     fitted.align("right" if right else "left", width)
     return fitted + " "
+
+
+def number_cell(content: Text | str, width: int, style: str = "") -> Text:
+    """Aligns a number to the right of `width` columns. A longer one is never cut."""
+    return cell(content, max(width, len(content)), style, right=True)
 
 
 def table(*headers: str) -> Table:

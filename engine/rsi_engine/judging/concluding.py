@@ -59,10 +59,10 @@ def next_step(state: SearchState, task: Task, winner: Candidate) -> Step | None:
     """Returns what the judge needs next, or its decision, or None if the budget allows neither."""
     if winner.id == START:
         return _verdict_without_winner(state, task)
-    stage = testing.next_stage(state, task, winner)
+    stage = testing.next_stage(state, winner)
     if stage:
         return stage
-    start, candidate = _sides(state, winner, testing.sample_of(state, task, winner))
+    start, candidate = _sides(state, winner, testing.sample_of(state, winner))
     findings = judge(start, candidate, criteria_for(state, task))
     if isinstance(findings, MorePairs):
         return testing.first_stage(state, task, winner)
@@ -91,9 +91,9 @@ def _refusal(
 def _verdict_without_winner(state: SearchState, task: Task) -> events.Tested:
     """Keeps the start. If a candidate did beat it, the verdict says why that one was refused."""
     start = state.candidates[START]
-    refused = state.behaviour.best_refused()
+    refused = state.behaviour.refused()
     if refused:
-        candidate, findings = refused
+        candidate, findings = refused[0]
         verdict = _verdict(state, task, start, list(findings))
         return msgspec.structs.replace(verdict, refused=candidate.id)
     side = side_of(state, start)
@@ -105,7 +105,7 @@ def _verdict_without_winner(state: SearchState, task: Task) -> events.Tested:
 def _verdict(
     state: SearchState, task: Task, winner: Candidate, findings: list[Finding]
 ) -> events.Tested:
-    sample = testing.sample_of(state, task, winner)
+    sample = testing.sample_of(state, winner)
     start, candidate = _sides(state, winner, sample)
     gain = Objective(state, task).gain(start, candidate)
     outcome = outcome_of(findings)
@@ -122,7 +122,7 @@ def _verdict(
         high=gain.high if gain else None,
         n=gain.n if gain else 0,
         basis="same program" if is_unchanged else basis,
-        unit=task.unit(state),
+        unit=state.unit,
         ratio_low=ratios[0] if ratios else None,
         ratio_high=ratios[1] if ratios else None,
         confidence=1 - 2 * (sample.whole_chance if sample else ONE_SIDED),

@@ -69,7 +69,7 @@ def next_step(
     is_suspected = task.is_policy and uses_fresh
     has_spread = is_noisy and len(found.independent) > 1
     deviation = statistics.stdev(found.independent) if has_spread else 0.0
-    warning = outlook.warning(state, task, deviation)
+    warning = outlook.warning(state, deviation)
     if warning:
         writer.warn(warning)
     return events.Calibrated(
@@ -78,7 +78,7 @@ def next_step(
         fresh_seeds=uses_fresh,
         is_suspected=is_suspected,
         deviation=deviation,
-        text=outlook.describe(state, task, deviation, is_noisy=is_noisy or is_suspected),
+        text=outlook.describe(state, deviation, is_noisy=is_noisy or is_suspected),
     )
 
 

@@ -6,7 +6,6 @@ from rsi_engine.judging.testing import MIN_PAIRS, scale_of
 from rsi_engine.runs.state.candidates import START
 from rsi_engine.runs.state.confirmation import MIN_EVALUATIONS
 from rsi_engine.runs.state.search_state import SearchState
-from rsi_engine.tasks.base import Task
 from rsi_engine.util import stats
 from rsi_engine.util.amounts import amount
 
@@ -14,18 +13,18 @@ _LARGEST_LIKELY_SHARE = 0.5  # Few changes gain more than this share of a reposi
 _LARGEST_LIKELY_DEVIATIONS = 5  # Another task's score may be near zero, so a share says nothing.
 
 
-def describe(state: SearchState, task: Task, deviation: float, *, is_noisy: bool) -> str:
+def describe(state: SearchState, deviation: float, *, is_noisy: bool) -> str:
     """Says how noisy the task is, what confirming a winner will cost, and what that can show."""
     size = "The starting program scores the same each time."
     if deviation:
-        spread = amount(deviation, task.unit(state), 2)
+        spread = amount(deviation, state.unit, 2)
         size = f"Scores are noisy: the starting program's vary by about {spread}."
     if not is_noisy or state.spec.confirm == 0:
         return size
     count, pairs = _evaluations_and_pairs(state)
     power = ""
     if deviation and pairs >= MIN_PAIRS:
-        power = f", and can show a gain of about {_smallest_gain(state, task, deviation, pairs)}"
+        power = f", and can show a gain of about {_smallest_gain(state, deviation, pairs)}"
     if state.task.repository:
         time = _time(2 * pairs * state.candidates[START].seconds_per_run)
         test = f"The test takes up to {pairs:,} pairs of runs (--confirm)"
@@ -38,7 +37,7 @@ def describe(state: SearchState, task: Task, deviation: float, *, is_noisy: bool
     return f"{size} {confirming}. {count:,} need about {time}{power}."
 
 
-def warning(state: SearchState, task: Task, deviation: float) -> str | None:
+def warning(state: SearchState, deviation: float) -> str | None:
     """Returns a warning if the budget is too small for the test to show any likely gain."""
     if not deviation or state.spec.confirm == 0:
         return None
@@ -51,7 +50,7 @@ def warning(state: SearchState, task: Task, deviation: float) -> str | None:
         largest = max(largest, _LARGEST_LIKELY_DEVIATIONS * deviation)
     if stats.detectable_difference(deviation, pairs) <= largest:
         return None
-    gain = _smallest_gain(state, task, deviation, pairs)
+    gain = _smallest_gain(state, deviation, pairs)
     return (
         f"With this much noise, a test of {pairs:,} pairs may miss any gain under {gain}. {advice}"
     )
@@ -71,10 +70,10 @@ def _evaluations_and_pairs(state: SearchState) -> tuple[int, int]:
     return count, min(pairs, count // 2)
 
 
-def _smallest_gain(state: SearchState, task: Task, deviation: float, pairs: int) -> str:
+def _smallest_gain(state: SearchState, deviation: float, pairs: int) -> str:
     gain = stats.detectable_difference(deviation, pairs)
     score = abs(state.candidates[START].fitness)
-    if score and scale_of(state, task) != "difference":
+    if score and scale_of(state) != "difference":
         return f"{amount(100 * gain / score, None, 2)}%"
     return amount(gain, None, 2)
 

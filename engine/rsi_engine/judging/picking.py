@@ -90,6 +90,6 @@ def _finalists(state: SearchState, candidates: Iterable[Candidate]) -> list[Cand
     """Sorts the candidates that could win, best first. Among equals, the shorter is better."""
     proposed = (each for each in candidates if each.order.operator not in ("start", TRIM))
     sound = [each for each in proposed if not (each.flaw or each.stopped_at)]
-    if state.behaviour.best_refused():  # Only a gain is worth putting in a refused one's place.
+    if state.behaviour.refused():  # Only a gain is worth putting in a refused one's place.
         sound = [each for each in sound if each.estimate > state.candidates[START].estimate]
     return sorted(sound, key=lambda each: (-each.estimate, each.size, each.number))

@@ -7,9 +7,10 @@ from rsi_engine.judging.criteria.calls import calls_job
 from rsi_engine.judging.criteria.output import outputs_job
 from rsi_engine.runs import events
 from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.score_unit import unit_of_score
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.scoring.evaluator import Evaluator
-from rsi_engine.tasks.repository.task import RepositoryTask, unit_of_score
+from rsi_engine.tasks.repository.task import RepositoryTask
 from rsi_engine.util.errors import UsageError
 from rsi_sandbox.worker.commands import units
 

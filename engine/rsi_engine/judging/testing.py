@@ -30,11 +30,11 @@ class Sample(NamedTuple):
     whole_chance: float  # That of the whole test, over all of its looks.
 
 
-def scale_of(state: SearchState, task: Task) -> Scale:
+def scale_of(state: SearchState) -> Scale:
     """Says how a run's scores compare. If results must stay the same, the score is a cost."""
     is_cost = state.required is not None and state.required.results == "same"
     noise = state.evidence.noise
-    if not (is_cost or task.unit(state)):
+    if not (is_cost or state.unit):
         return "difference"
     return "timing" if noise and noise.by_repeat else "ratio"
 
@@ -60,17 +60,17 @@ def first_stage(state: SearchState, task: Task, winner: Candidate) -> events.Sch
     return msgspec.structs.replace(plan, most_pairs=most)
 
 
-def next_stage(state: SearchState, task: Task, winner: Candidate) -> events.Scheduled | None:
+def next_stage(state: SearchState, winner: Candidate) -> events.Scheduled | None:
     """Returns the next stage of the winner's test, or None if it has ended or has not begun."""
     test = latest_test(state, winner)
     if test is None or _is_at_last_look(test):
         return None
-    sample = sample_of(state, task, winner)
+    sample = sample_of(state, winner)
     assert sample
     if len(sample.pairs) >= MIN_PAIRS:
         scores = scores_of(sample.pairs)
         left = test.most_pairs - test.played
-        if stages.is_settled(scores, state.task.sign, sample.chance, scale_of(state, task), left):
+        if stages.is_settled(scores, state.task.sign, sample.chance, scale_of(state), left):
             return None
     looks = stages.looks(len(test.plan.seeds), test.most_pairs)
     seeds = rounds.confirmation_seeds(state, looks[len(test.stages)] - test.played)
@@ -79,13 +79,13 @@ def next_stage(state: SearchState, task: Task, winner: Candidate) -> events.Sche
     )
 
 
-def sample_of(state: SearchState, task: Task, winner: Candidate) -> Sample | None:
+def sample_of(state: SearchState, winner: Candidate) -> Sample | None:
     """Returns the pairs of the winner's test, joined with those from before a resume."""
     if latest_test(state, winner) is None:
         return None
     first, *later = (_sample(test, id) for test, id in state.tests.of_program(winner))
     for sample in later:
-        first = _joined(state, task, first, sample)
+        first = _joined(state, first, sample)
     return first
 
 
@@ -96,11 +96,11 @@ def _sample(test: PairedTest, id: str) -> Sample:
     return Sample(test.pairs(id), test.plan.chance * share / rivals, test.plan.chance)
 
 
-def _joined(state: SearchState, task: Task, earlier: Sample, later: Sample) -> Sample:
+def _joined(state: SearchState, earlier: Sample, later: Sample) -> Sample:
     """Adds a later test of one program to an earlier one, so that no evidence is lost."""
 
     def gain(pairs: list[Pair], chance: float) -> Gain:
-        return paired_gain(scores_of(pairs), state.task.sign, chance, scale_of(state, task))
+        return paired_gain(scores_of(pairs), state.task.sign, chance, scale_of(state))
 
     if not state.has_shown_noise:  # The same instances again are no new evidence.
         is_repeat = _by_seed(earlier.pairs) == _by_seed(later.pairs)
@@ -131,6 +131,6 @@ def _first_look(state: SearchState, task: Task, most: int) -> int:
         return _FIRST_LOOK_AT_A_SCORER
     if state.task.requirements.guards:
         return _FIRST_LOOK_WITH_GUARDS
-    if scale_of(state, task) == "timing":
+    if scale_of(state) == "timing":
         return _FIRST_LOOK_AT_TIMINGS
     return _FIRST_LOOK_AT_A_REPOSITORY

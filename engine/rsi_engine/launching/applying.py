@@ -138,10 +138,9 @@ def _require_improved(state: RunState, candidate: Candidate) -> None:
     elif verdict is None:
         why = "The best program has not been tested."
     elif candidate.id == START and isinstance(state, SearchState) and verdict.outcome == "refused":
-        refused = state.behaviour.best_refused()
-        assert refused
-        flags = f"--candidate {refused[0].id} --force"
-        raise RunError(f"{verdict.text} To apply {refused[0].id} all the same, add {flags}.")
+        refused, _ = state.behaviour.refused()[0]
+        flags = f"--candidate {refused.id} --force"
+        raise RunError(f"{verdict.text} To apply {refused.id} all the same, add {flags}.")
     elif not verdict.improved:
         why = verdict.text
     elif heldout and heldout.error and start and not start.error:

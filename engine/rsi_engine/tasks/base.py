@@ -147,10 +147,6 @@ class Task(ABC):
         """Returns the job by which the sandbox scores a program. Outside a run, `state` is None."""
         return ProgramJob((code,), seeds=tuple(seeds))
 
-    def unit(self, state: SearchState) -> str | None:
-        """Returns the unit of the score, such as `ms`, if that is a time, a rate or a size."""
-        return None
-
     def probes(self, seed: int) -> list[Probe]:
         """Returns broken programs that ought to fail, to be tried before the search begins."""
         return []

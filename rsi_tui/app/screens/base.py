@@ -46,10 +46,14 @@ class BaseScreen(Screen[None]):
         """Calls `redraw` whenever the theme changes, for text that has its colours built in."""
         self.app.theme_changed_signal.subscribe(self, lambda _: self.call_later(redraw))
 
+    def terms(self) -> dict[str, str]:
+        """Returns the terms on this screen that the help explains, each with its meaning."""
+        return {}
+
     def action_help(self) -> None:
         listed = self.listed_bindings()
         keys = {b.key_display or _KEY_NAMES.get(b.key, b.key): b.tooltip for b in listed}
-        self.app.push_screen(HelpDialog(keys | _NAVIGATION_KEYS))
+        self.app.push_screen(HelpDialog(keys | _NAVIGATION_KEYS, self.terms()))
 
     def action_filter(self) -> None:
         field = self.query_one("#filter", Input)
@@ -59,7 +63,9 @@ class BaseScreen(Screen[None]):
     def close_filter(self) -> bool:
         """Clears and hides the filter field, and returns whether it was open."""
         field = self.query_one("#filter", Input)
-        was_shown, field.display, field.value = field.display, False, ""
+        was_shown = field.display
+        field.display = False
+        field.value = ""
         return was_shown
 
     def show_message(self, words: str) -> None:

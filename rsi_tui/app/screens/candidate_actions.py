@@ -26,8 +26,8 @@ from rsi_tui.rendering import text
 
 CANDIDATE_BINDINGS = (
     Binding("v", "view", "Watch", tooltip="Watch this candidate play, or see its picture"),
-    Binding("n", "breed", "Breed", tooltip="Have this candidate bred next"),
-    Binding("e", "edit", "Edit", tooltip="Edit this candidate in $EDITOR, and have it scored"),
+    Binding("n", "breed", "Breed", show=False, tooltip="Have this candidate bred next"),
+    Binding("e", "edit", "Edit", show=False, tooltip="Edit this in $EDITOR, and have it scored"),
 )
 
 
@@ -90,7 +90,8 @@ class CandidateScreen(BaseScreen):
             _check_request(reader, commands.Submit(candidate.id, ""))
             draft = new_draft(reader, candidate, self.task_kind)
             while (code := self._run_editor(draft)) != candidate.code:
-                if (problem := _syntax_problem(self.task_kind, code)) is None:
+                problem = _syntax_problem(self.task_kind, code)
+                if problem is None:
                     request = commands.Submit(candidate.id, code)
                     self._send_request(reader, request, "It will be scored")
                     return
@@ -123,7 +124,8 @@ class CandidateScreen(BaseScreen):
 
 
 def _check_request(reader: RunReader, request: commands.Request) -> None:
-    if refusal := reader.state.refusal(request):
+    refusal = reader.state.refusal(request)
+    if refusal:
         raise UsageError(f"{refusal.capitalize()}.")
 
 

@@ -31,7 +31,8 @@ class CompareScreen(BaseScreen):
 
     def __init__(self, folders: list[RunFolder]) -> None:
         super().__init__()
-        self._folders, self._axis_number = folders, 0
+        self._folders = folders
+        self._axis_number = 0
         self._comparison: Comparison | None = None
         self._content = Static("Reading the runs…")
 

@@ -46,7 +46,9 @@ class DetailScreen(CandidateScreen):
 
     def __init__(self, reader: RunReader, candidate: Candidate) -> None:
         super().__init__()
-        self.reader, self._state, self._candidate = reader, reader.state, candidate
+        self.reader = reader
+        self._state = reader.state
+        self._candidate = candidate
         self._shown = _PAGES[-1 if candidate.code is None else 0]
 
     @property
@@ -54,10 +56,13 @@ class DetailScreen(CandidateScreen):
         return self._candidate
 
     def compose(self) -> ComposeResult:
-        candidate, colours, order = self._candidate, palette(self.app), self._candidate.order
+        candidate = self._candidate
+        colours = palette(self.app)
+        order = self._candidate.order
         parents = f"of {', '.join(order.parents)}" if order.parents else ""
         origin = " ".join(filter(None, (order.operator, parents, order.model, order.group)))
-        name, score = one_line(candidate.name, "bold"), score_or_status(candidate, colours)
+        name = one_line(candidate.name, "bold")
+        score = score_or_status(candidate, self._state, colours)
         parts = (Text(candidate.id, "bold"), score, name, one_line(origin, colours.accent))
         title = Text("  ").join(parts)
         about = one_line(candidate.error or candidate.description, colours.muted, 600)
@@ -71,7 +76,8 @@ class DetailScreen(CandidateScreen):
         self.redraw_with_theme(self.recompose)
 
     async def on_tabbed_content_tab_activated(self, activated: Pages.TabActivated) -> None:
-        self._shown, page = str(activated.pane.id), activated.pane.query_one(VerticalScroll)
+        self._shown = str(activated.pane.id)
+        page = activated.pane.query_one(VerticalScroll)
         with self.showing_errors():
             page.query_one(Static).update(await self._page_content(self._shown))
         page.focus().scroll_home(animate=False)
@@ -102,7 +108,9 @@ class DetailScreen(CandidateScreen):
             self.show_message(f"Saved {path}.")
 
     async def _page_content(self, name: str) -> RenderableType:
-        candidate, code, colours = self._candidate, self._candidate.code, palette(self.app)
+        candidate = self._candidate
+        code = self._candidate.code
+        colours = palette(self.app)
         if name == "History":
             return Group(*history_lines(await self.reader.database.history(candidate.id), colours))
         if name == "Scores":
@@ -115,11 +123,13 @@ class DetailScreen(CandidateScreen):
 
     def _source(self, code: str) -> Syntax:
         theme = "ansi_dark" if self.app.current_theme.dark else "ansi_light"
-        code, language = printable(code).rstrip(), self._state.task.language
+        code = printable(code).rstrip()
+        language = self._state.task.language
         return Syntax(code, language, theme=theme, line_numbers=True, word_wrap=True)
 
     def _diff(self) -> Text:
-        colours, parents = palette(self.app), self._candidate.order.parents
+        colours = palette(self.app)
+        parents = self._candidate.order.parents
         if not parents:
             return Text("It has no parent to differ from.", "dim")
         lines = diff_lines(self.task_kind, self._state.candidates[parents[0]], self._candidate)

@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from rich.table import Table
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Horizontal, Vertical
+from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
@@ -23,7 +24,9 @@ class ConfirmDialog(ModalScreen[bool]):
 
     def __init__(self, question: str, verb: str, *, irreversible: bool = False) -> None:
         super().__init__()
-        self._question, self._verb, self._irreversible = question, verb, irreversible
+        self._question = question
+        self._verb = verb
+        self._irreversible = irreversible
 
     def on_mount(self) -> None:
         self.query_one("#no" if self._irreversible else "#yes").focus()
@@ -47,7 +50,9 @@ class InputDialog(ModalScreen[T | None], Generic[T]):
 
     def __init__(self, question: str, parse: Callable[[str], T], value: str = "") -> None:
         super().__init__()
-        self._question, self._parse, self._value = question, parse, value
+        self._question = question
+        self._parse = parse
+        self._value = value
 
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog"):
@@ -64,15 +69,30 @@ class InputDialog(ModalScreen[T | None], Generic[T]):
 
 
 class HelpDialog(ModalScreen[None]):
-    """Lists a screen's keys and what each one does."""
+    """Explains a screen's terms, and lists its keys."""
 
-    BINDINGS = [Binding("escape,question_mark,q,enter", "dismiss(None)")]
+    BINDINGS = [
+        Binding("escape,question_mark,q,enter", "dismiss(None)"),
+        Binding("j", "scroll(1)"),
+        Binding("k", "scroll(-1)"),
+    ]
 
-    def __init__(self, keys: dict[str, str]) -> None:
+    def __init__(self, keys: dict[str, str], terms: dict[str, str]) -> None:
         super().__init__()
-        self._keys = keys
+        self._sections = {"Terms": terms, "Keys": keys}
 
     def compose(self) -> ComposeResult:
-        lines = (Text.assemble((f"{key:<12}", "bold"), does) for key, does in self._keys.items())
-        with Vertical(classes="dialog"):
-            yield Static(Text("\n").join(lines))
+        grid = Table.grid(padding=(0, 2))
+        for title, entries in self._sections.items():
+            if entries and grid.row_count:
+                grid.add_row()
+            if entries:
+                grid.add_row(Text(title, "underline"))
+            for name, meaning in entries.items():
+                grid.add_row(Text(name, "bold"), Text(meaning))
+        page = VerticalScroll(Static(grid), classes="dialog")
+        page.border_subtitle = "↑ ↓ scroll · Esc closes"
+        yield page
+
+    def action_scroll(self, lines: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)

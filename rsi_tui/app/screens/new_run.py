@@ -100,8 +100,10 @@ class NewRunScreen(BaseScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self._pages, self._is_starting = Pages(initial="run"), False
-        self._command, self._verdict = Static(id="command"), Static(id="verdict")
+        self._pages = Pages(initial="run")
+        self._is_starting = False
+        self._command = Static(id="command")
+        self._verdict = Static(id="verdict")
         self._checks = Static(id="checks")
         self._suggested: dict[str, str] = {}
 
@@ -148,7 +150,8 @@ class NewRunScreen(BaseScreen):
 
     def _command_line(self) -> list[str]:
         form = _FORMS[self._pages.active]
-        if not (subject := self._field_value("subject")):
+        subject = self._field_value("subject")
+        if not subject:
             raise UsageError(f"Name the {form.subject.lower()}.")
         words = [form.verb or self._pages.active, subject]
         for option in (_OPTIONS[key] for key in form.option_keys.split()):
@@ -251,7 +254,8 @@ def _fields(verb: str, form: _Form) -> Iterator[Widget]:
 
     names = [*(suggestions.task_folders() if verb == "run" else ()), *form.suggestions]
     suggester = SuggestFromList(names, case_sensitive=False)
-    id, hint = f"{verb}-subject", printable(", ".join(names))
+    id = f"{verb}-subject"
+    hint = printable(", ".join(names))
     yield row(form.subject, Input(form.default, hint, id=id, suggester=suggester, compact=True))
     for option in (_OPTIONS[key] for key in form.option_keys.split()):
         id = f"{verb}-{option.key}"

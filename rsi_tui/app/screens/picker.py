@@ -17,7 +17,8 @@ from rsi_tui.app.widgets.run_table import RunTable
 from rsi_tui.rendering import text
 from rsi_tui.rendering.text import one_line
 
-_REFRESH_SECONDS, _TICKS_PER_FULL_RELOAD = 1.0, 5
+_REFRESH_SECONDS = 1.0
+_TICKS_PER_FULL_RELOAD = 5
 _NO_MATCH = "No run matches. Esc drops the filter."
 _NO_RUNS = "There are no runs yet. Press n, then Enter, to watch a first one. It is free."
 
@@ -43,8 +44,10 @@ class PickerScreen(BaseScreen):
     def __init__(self) -> None:
         super().__init__()
         self._table = RunTable()
-        self._about, self._filter = Static(id="about"), ""
-        self._list, self._ticks = RunList(), itertools.count(1)
+        self._about = Static(id="about")
+        self._filter = ""
+        self._list = RunList()
+        self._ticks = itertools.count(1)
         self._runs: list[Listed] = []
         self._status: str | None = None
 
@@ -63,7 +66,8 @@ class PickerScreen(BaseScreen):
         await self._reload(live_only=next(self._ticks) % _TICKS_PER_FULL_RELOAD > 0)
 
     async def _reload(self, *, live_only: bool = False) -> None:
-        before, self._runs = self._runs, await self._list.read(live_only=live_only)
+        before = self._runs
+        self._runs = await self._list.read(live_only=live_only)
         # The screen may have closed meanwhile.
         if self._table.is_attached and (not live_only or self._runs != before):
             self._show()
@@ -86,7 +90,8 @@ class PickerScreen(BaseScreen):
 
     def on_row_list_highlighted(self) -> None:
         about = Text()
-        if current := self._current:
+        current = self._current
+        if current:
             folder, run = current
             self._table.cursor_key = self._table.current
             size = text.counted(run.proposals, "proposal") if run.proposals else ""
@@ -94,7 +99,8 @@ class PickerScreen(BaseScreen):
             lines = (" · ".join(details), text.short_path(folder.path))
             about = Text("\n").join(one_line(line, limit=600) for line in lines)
         self._about.update(about)
-        if (status := current.summary.status if current else None) != self._status:
+        status = current.summary.status if current else None
+        if status != self._status:
             self._status = status
             self.refresh_bindings()
 
@@ -127,7 +133,8 @@ class PickerScreen(BaseScreen):
         self.post_message(RunChosen(current.folder))
 
     def action_mark(self) -> None:
-        if current := self._current:
+        current = self._current
+        if current:
             self._table.marked ^= {current.folder}
             self._table.rows_changed()
             self._table.action_move(1)
@@ -135,7 +142,8 @@ class PickerScreen(BaseScreen):
     def action_compare(self) -> None:
         from rsi_tui.app.screens.compare import CompareScreen  # Imported late: it is slow to load.
 
-        if current := self._current:
+        current = self._current
+        if current:
             marked = [folder for folder, _ in self._runs if folder in self._table.marked]
             task = current.summary.task
             same_task = [folder for folder, run in self._table.rows if run.task == task]
@@ -147,17 +155,20 @@ class PickerScreen(BaseScreen):
     @work
     async def action_resume(self, *, ask_budget: bool = False) -> None:
         ask_budget = ask_budget or self._status == "finished"
-        if (current := self._current) and await self.resume(current.folder, ask_budget=ask_budget):
+        current = self._current
+        if current and await self.resume(current.folder, ask_budget=ask_budget):
             self.post_message(RunChosen(current.folder))
 
     @work
     async def action_stop(self) -> None:
-        if current := self._current:
+        current = self._current
+        if current:
             await self.stop(current.folder, current.summary.id)
 
     @work
     async def action_delete(self) -> None:
-        if current := self._current:
+        current = self._current
+        if current:
             question = f"Delete {current.folder.path} and everything in it? This cannot be undone."
             dialog = ConfirmDialog(question, "Delete", irreversible=True)
             if await self.app.push_screen_wait(dialog):

@@ -37,9 +37,13 @@ class PlayScreen(BaseScreen):
 
     def __init__(self, reader: RunReader, candidate: Candidate) -> None:
         super().__init__()
-        self._folder, self._state, self._candidate = reader.folder, reader.state, candidate
-        self._heading, self._picture = Static(id="heading"), Picture()
-        self._wants_another, self._is_paused = asyncio.Event(), False
+        self._folder = reader.folder
+        self._state = reader.state
+        self._candidate = candidate
+        self._heading = Static(id="heading")
+        self._picture = Picture()
+        self._wants_another = asyncio.Event()
+        self._is_paused = False
 
     def compose(self) -> ComposeResult:
         yield from (self._heading, self._picture)
@@ -68,7 +72,8 @@ class PlayScreen(BaseScreen):
                 for number in itertools.count():
                     self._wants_another.clear()
                     self._set_status("Playing…")
-                    seed, code = videos.seed_to_show(self._state, number), str(self._candidate.code)
+                    seed = videos.seed_to_show(self._state, number)
+                    code = str(self._candidate.code)
                     job = ProgramJob((code,), record="frames", seeds=(seed,))
                     [outcome] = await sandbox.evaluate(job)
                     await self._show(outcome, seed)
@@ -88,10 +93,12 @@ class PlayScreen(BaseScreen):
         steps = f" in {text.counted(outcome.steps, 'step')}, on seed {seed}"
         self._set_status(f"scores {text.score(outcome.score)}{steps if len(frames) > 1 else ''}")
         self._picture.show(frames[0])
-        position, before = 0.0, time.monotonic()
+        position = 0.0
+        before = time.monotonic()
         while len(frames) > 1 and not self._wants_another.is_set():
             await asyncio.sleep(1 / rate)
-            elapsed, before = time.monotonic() - before, time.monotonic()
+            elapsed = time.monotonic() - before
+            before = time.monotonic()
             if not self._is_paused:
                 position = (position + elapsed * rate) % (len(frames) + _REPLAY_GAP_SECONDS * rate)
                 self._picture.show(frames[min(int(position), len(frames) - 1)])

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import itertools
 import time
-from collections import deque
 
 from textual import work
 from textual.app import ComposeResult
@@ -14,8 +13,7 @@ from textual.events import DescendantFocus
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Static, Tab, Tabs
 
-from rsi_engine.runs import commands, events
-from rsi_engine.runs.state.base import RunState
+from rsi_engine.runs import commands
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.reader import RunReader, open_reader
@@ -26,18 +24,18 @@ from rsi_tui.app.screens.detail import DetailScreen
 from rsi_tui.app.screens.dialogs import ConfirmDialog, InputDialog
 from rsi_tui.app.screens.result import ResultScreen
 from rsi_tui.app.screens.run_kinds import Panes, panes_for
-from rsi_tui.app.widgets.activity import MAX_EVENTS, Activity
+from rsi_tui.app.widgets.activity import Activity, RecentEvents
 from rsi_tui.app.widgets.change_pane import ChangePane
 from rsi_tui.app.widgets.learning_curve import LearningCurve
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.app.widgets.settings_table import SettingsTable
 from rsi_tui.app.widgets.status_line import StatusLine
 from rsi_tui.app.widgets.work_pane import WorkPane
-from rsi_tui.rendering import text
-from rsi_tui.rendering.run_kinds import view_of
+from rsi_tui.rendering import glossary, text
 
 _TICKS_PER_SECOND = 2
-_LONG_LOG_EVENTS, _PREVIEW_SECONDS = 5000, 1.0
+_LONG_LOG_EVENTS = 5000
+_PREVIEW_SECONDS = 1.0
 _STAGGER_SECONDS = 0.03
 _PANE_IDS = ("leaderboard", "family", "curve", "activity", "change", "now")
 _EXPORT_HELP = "Export programs, tables and a report"
@@ -51,26 +49,24 @@ class RunScreen(CandidateScreen):
     AUTO_FOCUS = ""
     BINDINGS = [
         Binding("q", "app.quit", "Detach", tooltip="Leave. A live run goes on without you"),
-        Binding(
-            "question_mark", "help", "Help", tooltip="Show the keys; Tab or a digit picks a pane"
-        ),
+        Binding("question_mark", "help", "Help", tooltip="Show the keys, and explain the terms"),
+        Binding("w", "result", "Result", tooltip="Show the verdict and its evidence"),
         Binding("s", "stop", "Stop", tooltip="Stop the run; it can be resumed"),
         Binding("p", "pause", "Pause", tooltip="Pause the run, or let it go on"),
         Binding("r", "resume", "Resume", tooltip="Resume the run"),
         Binding("b", "budget", "Budget", tooltip="Add to the budget"),
         Binding("t", "hint", "Hint", tooltip="Give the model a hint"),
-        Binding("w", "result", "Result", tooltip="Show the verdict and the winner's change"),
         Binding("c", "change", "Settings", tooltip="Change the model, operators or concurrency"),
         *CANDIDATE_BINDINGS,
         Binding("d", "base", "Diff", show=False, tooltip="Diff against the start, or the parent"),
         Binding("o", "export", "Export", show=False, tooltip=_EXPORT_HELP),
         Binding("slash", "filter", "Filter", show=False, tooltip="Filter the leaderboard"),
-        Binding("x", "axis", "Axis", tooltip=_AXIS_HELP),
-        Binding("i", "group", "Island", tooltip="Draw the next island's or family's curve"),
-        Binding("z", "zoom", "Zoom", tooltip="Maximise this pane, or restore it"),
+        Binding("x", "axis", "Axis", show=False, tooltip=_AXIS_HELP),
+        Binding("i", "group", "Island", show=False, tooltip="Draw the next island's curve"),
+        Binding("z", "zoom", "Zoom", show=False, tooltip="Maximise this pane, or restore it"),
         Binding("escape", "back", "Back", show=False, tooltip="Back to the list of runs"),
         *(Binding(str(n), f"pane('{id}')", show=False) for n, id in enumerate(_PANE_IDS, 1)),
-        Binding("tab", "next_pane(1)", show=False),
+        Binding("tab", "next_pane(1)", "Pane", show=False, tooltip="Next pane; a digit picks one"),
         Binding("shift+tab", "next_pane(-1)", show=False),
     ]
 
@@ -80,9 +76,10 @@ class RunScreen(CandidateScreen):
         super().__init__()
         self.folder = folder
         self.reader: RunReader | None = None
-        self._recent = deque[events.Event](maxlen=MAX_EVENTS)
+        self._recent = RecentEvents()
         self._placeholder = Static("Reading the run…", id="placeholder")
-        self._pane_id, self._pane_ids = _PANE_IDS[0], list[str]()
+        self._pane_id = _PANE_IDS[0]
+        self._pane_ids = list[str]()
         self._change: ChangePane | None = None
         self._work: WorkPane | None = None
         self._has_chosen = False  # Until the user picks a candidate, the cursors follow the best.
@@ -101,18 +98,21 @@ class RunScreen(CandidateScreen):
         try:
             async with open_reader(self.folder) as reader:
                 await self._read_so_far(reader)
-                status, has_events, ticks = "", True, itertools.count()
+                status = ""
+                has_events = True
+                ticks = itertools.count()
                 # A closing screen removes its widgets before it cancels this worker.
                 while self._placeholder.is_attached:
                     if has_events or reader.status != status:
                         await self._update(reader)
                     if reader.status != status and self.is_attached:
-                        was_live, status = status == "running", reader.status
+                        was_live = status == "running"
+                        status = reader.status
                         self._status_changed(reader, was_live=was_live)
                     if reader.is_live and next(ticks) % _TICKS_PER_SECOND == 0:
                         self._status_line.refresh()
                     await asyncio.sleep(1 / _TICKS_PER_SECOND)
-                    has_events = await reader.catch_up(self._record_activity)
+                    has_events = await reader.catch_up(self._recent.add)
         except RunError as error:
             self.reader = None
             await self.remove_children("StatusLine, Tabs, #panes")
@@ -122,8 +122,9 @@ class RunScreen(CandidateScreen):
 
     async def _read_so_far(self, reader: RunReader) -> None:
         """Reads the events logged so far. The panes show a long log while it is being read."""
-        length, due = await reader.database.length(), 0.0
-        async for _ in reader.catching_up(self._record_activity):
+        length = await reader.database.length()
+        due = 0.0
+        async for _ in reader.catching_up(self._recent.add):
             gc.freeze()  # The state only grows, and a garbage collection of it would delay keys.
             is_preview_due = length > _LONG_LOG_EVENTS and time.monotonic() > due
             if is_preview_due and self._placeholder.is_attached:
@@ -147,19 +148,22 @@ class RunScreen(CandidateScreen):
         pane = self.focused if isinstance(self.focused, RowList) else self._panes.leaderboard
         return self.reader.state.candidates.get(pane.subject)
 
-    def _record_activity(self, event: events.Event, state: RunState) -> None:
-        if view_of(state).is_in_activity(event):
-            self._recent.append(event)
+    def terms(self) -> dict[str, str]:
+        return glossary.run_terms(self.reader.state) if self.reader else {}
 
     async def _mount_panes(self, reader: RunReader) -> None:
         if self.reader:
             return
-        self._panes, self._activity = panes_for(reader.state), Activity(reader.state, self._recent)
-        panes: list[Widget] = [*self._panes, self._activity]
         self.reader = reader
-        if isinstance(state := reader.state, SearchState):
-            self._change, self._work = ChangePane(state, self.task_kind), WorkPane(reader, state)
-            panes = [panes[0], self._change, *panes[1:3], self._work, panes[3]]
+        state = reader.state
+        self._panes = panes_for(state)
+        self._activity = Activity(state, self._recent)
+        leaderboard, tree, curve = self._panes
+        panes: list[Widget] = [leaderboard, tree, curve, self._activity]
+        if isinstance(state, SearchState):
+            self._change = ChangePane(state, self.task_kind)
+            self._work = WorkPane(reader, state)
+            panes = [leaderboard, self._change, tree, curve, self._work, self._activity]
             self.add_class("-search")
         self._pane_ids = [id for id in _PANE_IDS if any(pane.id == id for pane in panes)]
         in_order = sorted(panes, key=lambda pane: _PANE_IDS.index(str(pane.id)))
@@ -237,7 +241,8 @@ class RunScreen(CandidateScreen):
         self.action_pane("leaderboard")
 
     def on_tabs_tab_activated(self, activated: Tabs.TabActivated) -> None:
-        if (id := str(activated.tabs.active).removeprefix("tab-")) != self._pane_id:
+        id = str(activated.tabs.active).removeprefix("tab-")
+        if id != self._pane_id:
             self.action_pane(id)
 
     def on_descendant_focus(self, focus: DescendantFocus) -> None:
@@ -265,8 +270,8 @@ class RunScreen(CandidateScreen):
         self._change.toggle_base()
 
     def action_result(self) -> None:
-        if self.reader and isinstance(state := self.reader.state, SearchState):
-            self.app.push_screen(ResultScreen(self.reader, state))
+        if self.reader:
+            self.app.push_screen(ResultScreen(self.reader))
 
     def action_zoom(self) -> None:
         self.toggle_class("-zoomed")
@@ -313,5 +318,6 @@ class RunScreen(CandidateScreen):
         assert self.reader and isinstance(self.reader.state, SearchState)
         question = "A hint for every later prompt. Empty text withdraws it."
         ask = InputDialog(question, commands.Hint, self.reader.state.hint)
-        if hint := await self.app.push_screen_wait(ask):
+        hint = await self.app.push_screen_wait(ask)
+        if hint:
             self.send_command(self.folder, hint)

@@ -12,13 +12,15 @@ from rsi_engine.tasks.base import Task
 from rsi_engine.util.errors import RunError
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.app.widgets.theme import palette
-from rsi_tui.rendering import estimates, text
+from rsi_tui.rendering import estimates
 from rsi_tui.rendering.candidates import diff_lines
 from rsi_tui.rendering.diffs import coloured_diff
 from rsi_tui.rendering.text import Palette, one_line, safe
 
 _DELAY_SECONDS = 0.08
-_MAX_LINES, _MAX_METRICS = 300, 8
+_MAX_LINES = 300
+_MAX_METRICS = 8
+_MAX_ERROR_CHARS = 1000
 
 
 class ChangePane(RowList[tuple[int, Text]]):
@@ -29,7 +31,8 @@ class ChangePane(RowList[tuple[int, Text]]):
 
     def __init__(self, state: SearchState, task: Task) -> None:
         super().__init__("Change", id="change")
-        self._state, self._kind = state, task
+        self._state = state
+        self._kind = task
         self._candidate: Candidate | None = None
         self._is_against_start = False
         self._drawn: tuple[object, ...] = ()
@@ -52,16 +55,18 @@ class ChangePane(RowList[tuple[int, Text]]):
         self.update()
 
     def update(self) -> None:
-        self._timer, candidate, candidates = None, self._candidate, self._state.candidates
+        self._timer = None
+        candidate = self._candidate
+        candidates = self._state.candidates
         width = self.content_size.width - 1
         if candidate is None or width < 1:
             return
         base = candidates[START] if self._is_against_start else candidates.first_parent(candidate)
-        if (
-            key := (candidate, candidate.status, candidate.code, base, width, self.app.theme)
-        ) == self._drawn:
+        key = (candidate, candidate.status, candidate.code, base, width, self.app.theme)
+        if key == self._drawn:
             return
-        self._drawn, self.cursor_key = key, "0"
+        self._drawn = key
+        self.cursor_key = "0"
         against = f"the start, {START}" if base.id == START else f"its parent, {base.id}"
         self.border_title = (
             "Starting program" if candidate is base else f"{candidate.id} against {against}"
@@ -76,22 +81,24 @@ class ChangePane(RowList[tuple[int, Text]]):
 
     def _lines(self, candidate: Candidate, base: Candidate) -> Iterator[Text]:
         colours = palette(self.app)
-        if gain := estimates.gain_of(candidate, base, self._state):
-            scores = f"{text.score(base.score)} → {text.score(candidate.score)}  "
-            margin = (f" {estimates.margin_text(gain.margin)}", colours.muted)
-            yield Text.assemble((scores, "bold"), gain.styled(colours), margin)
+        state = self._state
         if candidate.error:
-            yield one_line(candidate.error, colours.bad)
+            opening = "Refused: " if candidate.is_refused else ""
+            style = colours.bad if candidate.status == "failed" else colours.muted
+            yield one_line(opening + candidate.error, style, _MAX_ERROR_CHARS)
+        gain = estimates.gain_of(candidate, base, state)
+        if gain:
+            scores = " → ".join(estimates.score_text(each, state) for each in (base, candidate))
+            margin = (f" {estimates.margin_text(gain.margin, state)}", colours.muted)
+            yield Text.assemble((f"{scores}  ", "bold"), gain.styled(state, colours), margin)
         if candidate.order.model and not self._is_against_start:
             yield one_line(candidate.title)
-        if metrics := [*candidate.metrics.items()][:_MAX_METRICS]:
-            yield one_line(
-                "  ".join(f"{name} {value:.4g}" for name, value in metrics), colours.muted
-            )
+        metrics = [f"{name} {value:.4g}" for name, value in candidate.metrics.items()]
+        if metrics:
+            yield one_line("  ".join(metrics[:_MAX_METRICS]), colours.muted)
         if candidate is base:
-            yield from map(
-                safe, (candidate.code or "The repository as it was.").split("\n")[:_MAX_LINES]
-            )
+            source = candidate.code or "The repository as it was."
+            yield from map(safe, source.split("\n")[:_MAX_LINES])
         elif candidate.code is not None:
             yield from self._diff(candidate, base, colours)
 

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from rsi_engine.config.space import Setting
 from rsi_engine.runs.state.search_state import SearchState
-from rsi_engine.runs.state.tuned import tuned_settings
+from rsi_engine.runs.state.tuned import has_only_trials, tuned_settings
 from rsi_tui.app.widgets.plot_pane import PlotPane
 from rsi_tui.app.widgets.theme import palette
 from rsi_tui.rendering.search_curve import SearchCurve
@@ -19,9 +19,17 @@ class LearningCurve(PlotPane):
 
     def __init__(self, state: SearchState) -> None:
         super().__init__()
-        self._state, self._curve = state, SearchCurve(state)
+        self._state = state
+        # Free operators make many proposals at no cost, and a few that take most of the work.
+        counts_proposals = state.spec.models.proposers or has_only_trials(state)
+        self._curve = SearchCurve(state, "proposals" if counts_proposals else "episodes")
         self._setting: Setting | None = None  # If set, the score is drawn against this.
         self.border_subtitle = self._curve.caption()
+
+    def redraw(self) -> None:
+        if self._setting is None:  # The score's unit is known only once the start has been scored.
+            self.border_subtitle = self._curve.caption()
+        super().redraw()
 
     def next_view(self) -> None:
         names = [name for name in _AXES if name != "dollars" or self._state.usage.total.dollars]
@@ -42,7 +50,6 @@ class LearningCurve(PlotPane):
             self._setting = None
             self.border_title = "Learning curve"
             self._curve.axis = view
-            self.border_subtitle = self._curve.caption()
         self.redraw()
 
     def next_group(self) -> None:

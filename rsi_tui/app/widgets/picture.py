@@ -36,7 +36,8 @@ class Picture(Widget):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        (height, width), blank = self._cells.shape, self.rich_style
+        (height, width) = self._cells.shape
+        blank = self.rich_style
         if not 0 <= (y := y - (self.size.height - height) // 2) < height:
             return Strip.blank(self.size.width, blank)
         row = self._cells[y]

@@ -5,7 +5,8 @@ from textual.geometry import Size
 from textual.timer import Timer
 from textual.widget import Widget
 
-_UPDATE_DELAY_SECONDS, _SELECT_DELAY_SECONDS = 2.0, 0.3
+_UPDATE_DELAY_SECONDS = 2.0
+_SELECT_DELAY_SECONDS = 0.3
 
 
 class PlotPane(Widget, can_focus=True):

@@ -130,7 +130,8 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
                 self.action_open()
 
     def render_line(self, y: int) -> Strip:
-        width, style = self.scrollable_content_region.width, self.rich_style
+        width = self.scrollable_content_region.width
+        style = self.rich_style
         index = self.scroll_offset.y + y - self.has_heading
         if not self.rows:
             lines = Text(self.empty_message, "dim").wrap(self.app.console, max(width, 1))
@@ -141,7 +142,8 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
         elif index >= len(self.rows):
             strip = Strip.blank(width)
         else:
-            if (cache_key := (index, width, self.app.theme)) not in self._row_cache:
+            cache_key = (index, width, self.app.theme)
+            if cache_key not in self._row_cache:
                 line = self.draw(self.rows[index], width, palette(self.app))
                 self._row_cache[cache_key] = self._strip(line, width)
             strip = self._row_cache[cache_key]

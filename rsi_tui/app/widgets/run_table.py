@@ -26,16 +26,19 @@ class RunTable(RowList[Listed]):
 
     def draw(self, row: Listed, width: int, colours: Palette) -> Text:
         folder, run = row
-        status, name = colours.status(run.status), one_line(run.id)
+        status = colours.status(run.status)
+        name = one_line(run.id)
         if folder in self.marked:
             name = Text.assemble("◆ ", name, style=f"bold {colours.accent}")
         if not run.created:
             return _row(width, status, name, *[""] * 6)
-        search, best = one_line(run.search, colours.muted), Text(text.score(run.score), "bold")
+        search = one_line(run.search, colours.muted)
+        best = Text(text.rough_score(run.score), "bold")
         trend = Text(text.sparkline(run.trend), colours.good)
         cost = "?" if run.dollars is None else text.dollars(run.dollars)
         age = Text(text.duration(time.time() - run.created).split()[0], colours.muted)
-        return _row(width, status, name, search, best, text.score(run.heldout), trend, cost, age)
+        heldout = text.rough_score(run.heldout)
+        return _row(width, status, name, search, best, heldout, trend, cost, age)
 
 
 def _row(width: int, *cells: Text | str) -> Text:

@@ -6,8 +6,7 @@ from textual.binding import Binding
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.tuned import params_of, tuned_settings
 from rsi_tui.app.widgets.leaderboard import Leaderboard
-from rsi_tui.rendering import estimates, text
-from rsi_tui.rendering.candidates import caption, score_or_status
+from rsi_tui.rendering.candidates import caption
 from rsi_tui.rendering.settings import value_text
 from rsi_tui.rendering.text import Palette, cell, one_line
 
@@ -33,19 +32,13 @@ class TrialBoard(Leaderboard):
         self.rows_changed()
 
     def heading(self, width: int) -> Text:
-        row = self._lead(Text("#"), Text("id"), Text("score"), Text("± 95%"))
+        row = self._lead_heading()
         cells = [one_line(name) for name, _ in self._columns()]
         return self._with_columns(row, cells, width, marks_more=True)
 
     def draw(self, candidate: Candidate, width: int, colours: Palette) -> Text:
         state = self._state
-        margin = estimates.margin_text(estimates.margin_of(candidate, state))
-        row = self._lead(
-            self._rank(candidate, colours),
-            Text(candidate.id),
-            score_or_status(candidate, colours),
-            Text(margin, colours.muted),
-        )
+        row = self._lead(candidate, colours)
         params = params_of(state, candidate)
         names = [each.name for each in tuned_settings(state)]
         cells = [value_text(params[name]) if name in params else Text() for name in names]
@@ -64,29 +57,15 @@ class TrialBoard(Leaderboard):
             examples = (setting.domain.value_at(step / 7) for step in range(8))
             longest = max(value_text(value).cell_len for value in (setting.start, *examples))
             columns.append((setting.name, longest))
-        columns += [(name, _SCORE_WIDTH) for name in self._other_metrics()]
+        columns += [(name, _SCORE_WIDTH) for name in self._metrics]
         if self._state.spec.evaluation.heldout_seeds:
             columns.append(("held-out", _SCORE_WIDTH))
         return [(name, min(max(len(name), size, _MIN_WIDTH), _MAX_WIDTH)) for name, size in columns]
 
-    def _other_metrics(self) -> list[str]:
-        return [name for name in self._metrics if name != self._state.task.metric]
-
     def _results(self, candidate: Candidate) -> list[Text]:
         metrics = candidate.metrics
-        cells = [
-            f"{metrics[name]:.4g}" if name in metrics else "" for name in self._other_metrics()
-        ]
-        measured = self._state.leaders.heldout.get(candidate.id)
-        if measured:
-            cells.append("fails" if measured.error else text.score(measured.score))
-        return [Text(each) for each in cells]
-
-    def _lead(self, rank: Text, id: Text, score: Text, margin: Text) -> Text:
-        digits = len(str(len(self._state.candidates)))
-        row = cell(rank, digits, right=True) + cell(id, digits + 1)
-        row += cell(score, _SCORE_WIDTH, right=True)
-        return row + cell(margin, _MIN_WIDTH, right=True) if self._state.is_noisy else row
+        cells = [f"{metrics[name]:.4g}" if name in metrics else "" for name in self._metrics]
+        return [Text(each) for each in (*cells, self._heldout(candidate))]
 
     def _with_columns(
         self, row: Text, cells: list[Text], width: int, *, marks_more: bool = False

@@ -9,7 +9,7 @@ from support import stored
 
 
 @pytest.mark.parametrize(
-    ("name", "progress", "has_budget", "lists_failures"),
+    ("name", "progress", "has_cost", "lists_failures"),
     [
         ("policy", "14/14 proposals", True, True),
         ("training", "4k/6k steps", False, True),
@@ -17,10 +17,10 @@ from support import stored
     ],
 )
 async def test_each_kind_has_its_own_progress_cost_and_activity(
-    name, progress, has_budget, lists_failures
+    name, progress, has_cost, lists_failures
 ):
     state = await read_state(stored.unpack(name))
     view = view_of(state)
     assert view.progress(state.clock.updated)[1].endswith(progress)
-    assert view.has_budget == bool(view.cost()) == has_budget
+    assert bool(view.cost()) == has_cost
     assert view.is_in_activity(events.Failed(candidate="c0", error="")) == lists_failures

@@ -37,4 +37,4 @@ class Objective(Criterion):
         pairs = paired_scores(start, candidate)
         if len(pairs) < (MIN_PAIRS if state.has_shown_noise else 1):
             return None
-        return paired_gain(pairs, state.task.sign, candidate.chance, scale_of(state, self.task))
+        return paired_gain(pairs, state.task.sign, candidate.chance, scale_of(state))

@@ -4,8 +4,9 @@ import random
 from abc import ABC, abstractmethod
 
 from rsi_engine.runs import commands, events
-from rsi_engine.runs.state.candidates import Candidate, CandidateIndex, Spent
+from rsi_engine.runs.state.candidates import START, Candidate, CandidateIndex, Spent
 from rsi_engine.runs.state.leaders import Leaders
+from rsi_engine.runs.state.score_unit import unit_of_score
 from rsi_engine.runs.state.shortening import Shortening
 from rsi_engine.runs.state.status import Clock, EngineStatus
 from rsi_engine.runs.state.usage import UsageTotals
@@ -66,6 +67,12 @@ class RunState(ABC):
     def proposals(self) -> int:
         """Counts the programs that a search has proposed. A study proposes none."""
         return 0
+
+    @property
+    def unit(self) -> str | None:
+        """Returns the unit of the score, such as `ms`, if that is a time, a rate or a size."""
+        start = self.candidates.get(START)
+        return unit_of_score(self.task, start.result) if start and start.result else None
 
     @property
     def leader(self) -> Candidate | None:

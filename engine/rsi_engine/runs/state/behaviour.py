@@ -31,12 +31,10 @@ class Behaviour:
         self._objections: dict[str, str] = {}  # By the line of a patch that each is about.
         self._refused: dict[str, tuple[float, tuple[Finding, ...]]] = {}
 
-    def best_refused(self) -> tuple[Candidate, tuple[Finding, ...]] | None:
-        """Returns the best candidate that beat the start and was refused, with its findings."""
-        if not self._refused:
-            return None
-        id = max(self._refused, key=lambda each: self._refused[each][0])
-        return self._candidates[id], self._refused[id][1]
+    def refused(self) -> list[tuple[Candidate, tuple[Finding, ...]]]:
+        """Returns each refused candidate that beat the start, best first, with its findings."""
+        ids = sorted(self._refused, key=lambda id: -self._refused[id][0])
+        return [(self._candidates[id], self._refused[id][1]) for id in ids]
 
     def objection_to(self, patch: str) -> str | None:
         """Returns a model's objection to a line of the patch, whichever candidate it was about."""

@@ -54,6 +54,7 @@ class Candidate:
     """The whole run's totals when this was scored; its calls and dollars are from its reply."""
     request: commands.Request | None = None
     was_best: bool = False
+    is_refused: bool = False  # Whether it got a score, but failed one of the judge's criteria.
     error: str | None = None
     repairs: int = 0
     retries: int = 0
@@ -207,6 +208,7 @@ class CandidateIndex(dict[str, Candidate]):
                 candidate.description = event.description or candidate.description
                 candidate.unread = candidate.problem = candidate.defect = None
                 candidate.inspections.clear()
+                candidate.is_refused = False
             case events.Inspected():
                 candidate.inspections[event.topic] = event
             case events.Scored():
@@ -223,6 +225,7 @@ class CandidateIndex(dict[str, Candidate]):
             case events.Refused():
                 self.failed.append(candidate)
                 candidate.status = "failed"
+                candidate.is_refused = True
                 candidate.error = candidate.flaw = event.error
                 candidate.estimate = min(each.estimate for each in self.scored)
             case events.Replied():
@@ -237,6 +240,7 @@ class CandidateIndex(dict[str, Candidate]):
                     f"{reply.text}\n{reply.diff or ''}".strip() if reply else ""
                 )
                 candidate.problem = event
+                candidate.is_refused = event.kind == "finding"
                 candidate.unread = None
                 if event.kind == "read":
                     candidate.requested_files += tuple(event.detail.split("\n"))

@@ -8,7 +8,6 @@ from typing import Any
 
 from rsi_engine.config.repository import Repository
 from rsi_engine.config.spec import Evaluation
-from rsi_engine.config.task import TaskSpec
 from rsi_engine.files import parsing, patches
 from rsi_engine.files.line_endings import plain
 from rsi_engine.files.parsing import InvalidProgram
@@ -17,6 +16,7 @@ from rsi_engine.files.repository.protection import Protection
 from rsi_engine.files.repository.snapshot import MAX_TEXT_BYTES, Snapshot, for_sandbox
 from rsi_engine.runs import events
 from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.score_unit import word_after_metric
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.tasks.base import LoadedTask, Probe, Purpose, Task
 from rsi_engine.tasks.repository.context import RepositoryContext
@@ -29,7 +29,6 @@ from rsi_engine.util.errors import UsageError
 from rsi_engine.util.words import some
 from rsi_sandbox.jobs import ChangedFile, ChangedFiles, ChangeJob, StyleJob
 from rsi_sandbox.protocol import SNAPSHOT, Commands, Environment, Scoring
-from rsi_sandbox.worker.commands import units
 
 
 class RepositoryTask(Task):
@@ -153,7 +152,7 @@ class RepositoryTask(Task):
             files=self.changed_files(code),
             seeds=tuple(seeds),
             clean=purpose == "final",
-            unit=_word_after_metric(self.spec, start) if start else None,
+            unit=word_after_metric(self.spec, start) if start else None,
             defers_check=purpose != "final",
         )
 
@@ -179,10 +178,6 @@ class RepositoryTask(Task):
     def _with_keys(self, path: str, content: bytes) -> bytes:
         return keys.for_sandbox(content, Path(self.repository.root, path))
 
-    def unit(self, state: SearchState) -> str | None:
-        start = state.candidates[START].result
-        return unit_of_score(self.spec, start) if start else None
-
     def probes(self, seed: int) -> list[Probe]:
         return probes_of(self.repository, self.protection.editable, seed)
 
@@ -205,18 +200,6 @@ class RepositoryTask(Task):
         tools = self.style_tools.for_files(self.protection.editable)
         own["style_tools"] = [tool.name for tool in tools if not tool.formats]
         return super().describe(environment) | own
-
-
-def unit_of_score(task: TaskSpec, start: events.Scored) -> str | None:
-    """Returns the unit of a repository's score, if the start shows a time, a rate or a size."""
-    unit = _word_after_metric(task, start) if task.metric else "s"
-    return unit if unit and units.quantity(unit) else None
-
-
-def _word_after_metric(task: TaskSpec, start: events.Scored) -> str | None:
-    if task.metric and start.observations:
-        return start.observations[0].units.get(task.metric, "")
-    return None
 
 
 def _check_text(path: str, before: str, after: str) -> None:
