@@ -83,7 +83,8 @@ async def _run_to_end(plan: Plan, out: PathLike | None) -> Run:
         await launch.stop(folder)
     async with open_reader(folder) as reader:
         await reader.catch_up()
-        if error := launch.failure_of(folder, reader.state):
+        error = launch.failure_of(folder, reader.state)
+        if error:
             raise error
     return await open_run(folder.path)
 

@@ -67,7 +67,7 @@ async def _set_up(folder: Path, options: dict[str, Any], *, accepts_draft: bool)
     accept = functools.partial(_accept, is_accepted=accepts_draft)
     try:
         settings = await initialise(folder, options, terminal.notice, accept)
-    except RunError as error:  # Its advice is a list, which must keep its lines.
+    except RunError as error:  # The error's advice is a list, which must keep its lines.
         cause, *advice = str(error).split("\n")
         terminal.notice(f"Error: {cause}", "red")
         for line in advice:

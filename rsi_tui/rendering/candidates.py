@@ -122,7 +122,8 @@ def diff_lines(task: Task, before: Candidate, after: Candidate) -> list[str]:
     files = task.file_set(before.code or "")
     diff = files.diff(task.file_set(after.code or ""))
     lines = diff.replace("\r\n", "\n").split("\n")[:-1]
-    if lines and isinstance(files, OneFile):  # Its name says less than the candidates' do.
+    # The two candidates' ids say more than the one file's name.
+    if lines and isinstance(files, OneFile):
         lines[:2] = [f"--- {before.id}", f"+++ {after.id}"]
     if len(lines) > _MAX_DIFF_LINES:
         return [

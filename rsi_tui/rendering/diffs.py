@@ -11,6 +11,7 @@ from rsi_tui.rendering.text import Palette, one_line, printable
 
 _TOKEN = re.compile(r"\s+|[\w.]+|.")
 _HUNK = re.compile(r"@@ -\d+(?:,(\d+))? \+(\d+)(?:,(\d+))? @@")
+_MIN_LIKENESS = 0.5  # Lines that share less than this are shown whole, with no words marked.
 _MAX_MARKED_LINES = 40
 _MAX_MARKED_CHARACTERS = 400
 
@@ -33,7 +34,8 @@ def coloured_diff(
 def _dedented(body: list[str]) -> list[str]:
     """Takes off the indentation that all of a hunk's lines share, since panes are narrow."""
     lines = [line[0] + printable(line[1:]) for line in body]
-    indents = (len(code) - len(code.lstrip(" ")) for line in lines if (code := line[1:]).strip())
+    codes = [line[1:] for line in lines]
+    indents = (len(code) - len(code.lstrip(" ")) for code in codes if code.strip())
     shared = min(indents, default=0)
     return [line[0] + line[1 + shared :] for line in lines]
 
@@ -49,15 +51,24 @@ def _hunks(lines: Sequence[str]) -> Iterator[tuple[str, int, list[str]]]:
     for line in rest:
         if line.startswith(("--- ", "+++ ")) and line[4:] != "/dev/null":
             path = re.sub(r"^[ab]/", "", line[4:].strip('"\t'))
-        elif found := _HUNK.match(line):
-            old = int(found[1] or 1)
-            new = int(found[3] or 1)
-            body = []
-            while (old > 0 or new > 0) and (each := next(rest, None)) is not None:
-                body.append(each or " ")
-                old = old - (each[:1] in " -")
-                new = new - (each[:1] in " +")
+            continue
+        found = _HUNK.match(line)
+        if found:
+            body = _body(rest, old=int(found[1] or 1), new=int(found[3] or 1))
             yield path, max(int(found[2]), 1), body
+
+
+def _body(lines: Iterator[str], old: int, new: int) -> list[str]:
+    """Takes the lines of a hunk that covers so many old lines and so many new ones."""
+    body = []
+    while old > 0 or new > 0:
+        line = next(lines, None)
+        if line is None:
+            break
+        body.append(line or " ")
+        old -= line[:1] in " -"
+        new -= line[:1] in " +"
+    return body
 
 
 def _changed(lines: list[str], colours: Palette) -> list[Text]:
@@ -71,11 +82,20 @@ def _changed(lines: list[str], colours: Palette) -> list[Text]:
 
 
 def _mark_words(old: Text, new: Text) -> None:
-    before, after = (_TOKEN.findall(line.plain[1:]) for line in (old, new))
+    before = _TOKEN.findall(old.plain[1:])
+    after = _TOKEN.findall(new.plain[1:])
     matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
-    for kind, *edges in matcher.get_opcodes() if matcher.ratio() > 0.5 else ():
-        for line, tokens, span in ((old, before, edges[:2]), (new, after, edges[2:])):
-            for n in range(*span) if kind != "equal" else ():
-                start = 1 + len("".join(tokens[:n]))
-                style = "bold" if tokens[n] in "+-" else "bold underline"  # Or + would read as ±.
-                line.stylize(style, start, start + len(tokens[n]))
+    if matcher.ratio() <= _MIN_LIKENESS:
+        return
+    for kind, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        if kind != "equal":
+            _mark_tokens(old, before, range(old_start, old_end))
+            _mark_tokens(new, after, range(new_start, new_end))
+
+
+def _mark_tokens(line: Text, tokens: list[str], places: range) -> None:
+    for place in places:
+        token = tokens[place]
+        start = 1 + len("".join(tokens[:place]))
+        style = "bold" if token in "+-" else "bold underline"  # An underlined + would read as ±.
+        line.stylize(style, start, start + len(token))

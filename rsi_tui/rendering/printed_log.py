@@ -65,7 +65,8 @@ class PrintedLog:
             self._has_named_a_failure = True
             yield describe_event(event, state, _COLOURS)
         else:
-            self._failures[kind := _NUMBERS.sub("", event.error)[:80]] += 1
+            kind = _NUMBERS.sub("", event.error)[:80]
+            self._failures[kind] += 1
             self._examples.setdefault(kind, event.error)
 
     def _held(self) -> Iterator[Text]:

@@ -51,7 +51,8 @@ def describe(state: RunState, folder: RunFolder, status: str) -> dict[str, Any]:
     """Returns the whole of `show --json`, which has the same keys for every kind of run."""
     row = list_row(msgspec.structs.replace(summarise(state), status=status), folder)
     results = state.results if isinstance(state, StudyState) else StudyResults()
-    if best := state.best:
+    best = state.best
+    if best:
         row["best"] = {"id": best.id, **row["best"], "confirmed": confirmed_score(state, best)}
         row["best"]["numbers"] = state.shortening and state.shortening.plan.numbers
     leader = state.leader

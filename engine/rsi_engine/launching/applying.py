@@ -208,7 +208,8 @@ def _merge(before: str | None, now: str | None, after: str | None) -> str | None
 
 
 def _read(root: Path, name: str) -> bytes | None:
-    if (path := root / name).resolve() != root.resolve() / name:
+    path = root / name
+    if path.resolve() != root.resolve() / name:
         raise RunError(f"{path} is now reached through a link. Nothing was changed.")
     with explaining_os_errors(f"Cannot read {path}"):
         return path.read_bytes() if path.exists() else None
@@ -220,7 +221,8 @@ def _write(root: Path, files: Files) -> None:
     with explaining_os_errors(f"Cannot write to {root}"), contextlib.ExitStack() as cleanup:
         for name, text in files.items():
             if text is not None:
-                (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+                path = root / name
+                path.parent.mkdir(parents=True, exist_ok=True)
                 drafts[path] = draft = path.with_name(f".{path.name}.new")
                 cleanup.callback(draft.unlink, missing_ok=True)
                 draft.write_bytes(text.encode())

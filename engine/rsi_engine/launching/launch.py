@@ -229,7 +229,8 @@ def failure_of(folder: RunFolder, state: RunState) -> RunError | None:
     if not folder.database.exists():
         cause = f"{folder.path} was moved or deleted while its run was live."
         return RunError(f"{cause} If it was moved, continue with: rsi-tui resume NEW-PATH")
-    if (stopped := state.engine.stopped) is None:
+    stopped = state.engine.stopped
+    if stopped is None:
         return EngineDied(folder)
     return stopped.as_error(_how_to_resume(folder)) if stopped.status == "failed" else None
 

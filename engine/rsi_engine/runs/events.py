@@ -541,7 +541,8 @@ class Stopped(_Event, frozen=True, kw_only=True):
 
     def as_error(self, advice: str = "") -> RunError:
         error = RunError(self.reason if self.is_final else f"{self.reason} {advice}".strip())
-        error.exit_code, error.is_final = self.exit_code, self.is_final
+        error.exit_code = self.exit_code
+        error.is_final = self.is_final
         return error
 
 

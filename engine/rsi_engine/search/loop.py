@@ -203,7 +203,8 @@ class Loop:
 
     def _report_on_best(self, *, final: bool) -> bool:
         writer = self._writer
-        if generation := videos.due_generation(self._state, final=final):
+        generation = videos.due_generation(self._state, final=final)
+        if generation:
             filming = videos.record_best(writer, self._sandbox, self._handler.folder, generation)
             self._measuring = self._spawn(filming)
         elif due := remeasuring.due_measurement(self._state, final=final):

@@ -23,7 +23,8 @@ def estimate(values: Sequence[float], chance: float = ONE_SIDED) -> Estimate:
 
     A lower `chance` that the truth lies beyond each end gives a wider one.
     """
-    mean, count = statistics.mean(values), len(values)
+    mean = statistics.mean(values)
+    count = len(values)
     if count < 2:
         return Estimate(mean, None, None, count)
     margin = _t(count, 1 - chance) * statistics.stdev(values) / math.sqrt(count)
@@ -96,7 +97,8 @@ def fewest_p(pairs: int) -> float:
 
 def holm(p_values: Sequence[float]) -> list[float]:
     """Returns the p-values after Holm's correction for multiple comparisons."""
-    corrected, floor = [0.0] * len(p_values), 0.0
+    corrected = [0.0] * len(p_values)
+    floor = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         floor = corrected[index] = max(floor, min(1.0, (len(p_values) - rank) * p_values[index]))
     return corrected

@@ -95,9 +95,8 @@ class BaseScreen(Screen[None]):
         from rsi_tui.options import change_flags
 
         prompt = "New settings, as flags such as --model NAME, --operators tune or --concurrency 4."
-        if options := await self.app.push_screen_wait(
-            InputDialog(prompt, change_flags.parse, "--")
-        ):
+        options = await self.app.push_screen_wait(InputDialog(prompt, change_flags.parse, "--"))
+        if options:
             self.show_message("Changing. Replies that are on their way are waited for.")
             await self.resume(folder, ask_budget=ask_budget, options=options)
 

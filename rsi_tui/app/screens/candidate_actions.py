@@ -59,7 +59,8 @@ class CandidateScreen(BaseScreen):
         return task_of(self.reader.state.task, self.reader.folder.read_task_file)
 
     def _candidate_with_code(self) -> tuple[RunReader, Candidate]:
-        if self.reader is None or (candidate := self.candidate) is None or candidate.code is None:
+        candidate = self.candidate
+        if self.reader is None or candidate is None or candidate.code is None:
             raise UsageError("Choose a candidate that has code.")
         return self.reader, candidate
 

@@ -91,8 +91,8 @@ class SeedTree(StudyRows):
         prefix = "● " if edit.result else "├─ "
         if not edit.order.parents:
             prefix = "○ "
-        speedup = (
-            f"{edit.score:.3g}×" if edit.score else score_or_status(edit, self._state, colours)
-        )
+        speedup = score_or_status(edit, self._state, colours)
+        if edit.score:
+            speedup = Text(f"{edit.score:.3g}×")
         label = cell(prefix + edit.order.operator, 20 if width < 80 else 30, colours.accent)
         return Text.assemble(label, cell(speedup, 9, right=True), caption(edit, colours))

@@ -8,7 +8,7 @@ class Pages(TabbedContent):
 
     def on_mount(self) -> None:
         self.query_one(Tabs).can_focus = False
-        self.disable_messages(TabPane.Focused)  # Arriving late, one would turn the page back.
+        self.disable_messages(TabPane.Focused)  # A late focus message would turn the page back.
 
     def turn(self, step: int) -> None:
         ids = [str(page.id) for page in self.query(TabPane)]

@@ -36,9 +36,10 @@ class Picture(Widget):
             self.refresh()
 
     def render_line(self, y: int) -> Strip:
-        (height, width) = self._cells.shape
+        height, width = self._cells.shape
         blank = self.rich_style
-        if not 0 <= (y := y - (self.size.height - height) // 2) < height:
+        y -= (self.size.height - height) // 2
+        if not 0 <= y < height:
             return Strip.blank(self.size.width, blank)
         row = self._cells[y]
         starts = [0, *(np.flatnonzero(np.diff(row)) + 1).tolist()]

@@ -123,8 +123,10 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
 
     def on_click(self, click: events.Click) -> None:
         offset = click.get_content_offset(self)
-        rows_from_top = len(self.rows) - self.scroll_offset.y
-        if offset and 0 <= (row := offset.y - self.has_heading) < rows_from_top:
+        if offset is None:
+            return
+        row = offset.y - self.has_heading
+        if 0 <= row < len(self.rows) - self.scroll_offset.y:
             self.action_move(self.scroll_offset.y + row - self._cursor)
             if click.chain == 2:
                 self.action_open()

@@ -81,9 +81,7 @@ class WorkPane(Widget, can_focus=True):
         bests = Counter(each.order.operator for each in state.leaders.history[1:])
         start = state.candidates[START].order.operator if state.candidates else ""
         names = [name for name, used in state.usage.by_operator.items() if used.asked]
-        rows: list[tuple[str, ...]] = [
-            ("so far", f"{terms.proposal}s", "failed", f"{terms.evaluation}s", "new bests")
-        ]
+        rows = [["so far", f"{terms.proposal}s", "failed", f"{terms.evaluation}s", "new bests"]]
         for name in sorted(set(names) - {start}, key=lambda name: (-bests[name], name)):
             used = state.usage.by_operator[name]
             counts = (used.asked, used.failed, used.episodes, bests[name])

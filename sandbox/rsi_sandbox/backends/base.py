@@ -75,7 +75,8 @@ class Connection(ABC):
     """
 
     def __init__(self, settings: dict[str, Any], protections: set[str]) -> None:
-        self.settings, self.protections = settings, protections
+        self.settings = settings
+        self.protections = protections
         self._stderr = b""
 
     @abstractmethod
@@ -177,6 +178,6 @@ def host_python_paths() -> list[str]:
 def worker_environment() -> dict[str, str]:
     """Returns a worker's variables, with the user's choice of a library for MuJoCo to draw by."""
     environment = dict(WORKER_ENVIRONMENT)
-    if os.environ.get("MUJOCO_GL") in ("egl", "osmesa"):  # The others need a display.
+    if os.environ.get("MUJOCO_GL") in ("egl", "osmesa"):  # MuJoCo's other backends need a display.
         environment["MUJOCO_GL"] = os.environ["MUJOCO_GL"]
     return environment

@@ -52,7 +52,9 @@ class LocalBackend(base.Backend):
 
     async def connect(self, resources: Resources) -> base.Connection:
         in_bubblewrap = await asyncio.to_thread(lambda: self.can_mount)
-        packages, command, protections = base.host_site_packages(), [], set[str]()
+        packages = base.host_site_packages()
+        command = []
+        protections = set[str]()
         settings: dict[str, Any] = {"root": None, "site_packages": packages}
         if resources.is_external:
             settings |= await asyncio.to_thread(toolchain.settings_for_scorers, packages)
@@ -87,7 +89,8 @@ def _environment(*, in_bubblewrap: bool) -> dict[str, str]:
     environment = base.worker_environment() | {"PATH": os.defpath}
     if not in_bubblewrap:
         environment["TMPDIR"] = tempfile.gettempdir()
-    if libraries := os.environ.get("LD_LIBRARY_PATH"):  # Cluster Pythons often need it to start.
+    libraries = os.environ.get("LD_LIBRARY_PATH")
+    if libraries:  # Cluster Pythons often need it to start.
         environment["LD_LIBRARY_PATH"] = libraries
     return environment
 
@@ -157,7 +160,8 @@ def _threads_of_this_user() -> int:
     count = 0
     for threads in Path("/proc").glob("[0-9]*/task"):
         with contextlib.suppress(OSError):
-            if (status := threads.stat()).st_uid == os.getuid():
+            status = threads.stat()
+            if status.st_uid == os.getuid():
                 count += status.st_nlink - 2
     return count
 
@@ -168,7 +172,9 @@ class ProcessConnection(base.Connection):
     def __init__(self, process: Process, settings: dict[str, Any], protections: set[str]) -> None:
         super().__init__(settings, protections)
         assert process.stdin and process.stdout and process.stderr
-        self._process, self._stdin, self._stdout = process, process.stdin, process.stdout
+        self._process = process
+        self._stdin = process.stdin
+        self._stdout = process.stdout
         self._error_reader = asyncio.create_task(self._read_stderr(process.stderr))
 
     async def _read_stderr(self, stderr: asyncio.StreamReader) -> None:

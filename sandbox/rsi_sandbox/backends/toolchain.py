@@ -71,7 +71,7 @@ def with_new_home(variables: Mapping[str, str]) -> dict[str, str]:
 def settings_for_scorers(site_packages: list[str]) -> dict[str, Any]:
     """Returns the worker's settings by which another tool's scorer finds this machine's tools."""
     variables = toolchain_variables(os.environ)
-    variables.pop("PYTHONPATH", None)  # It names the user's own projects.
+    variables.pop("PYTHONPATH", None)  # That variable names the user's own projects.
     paths = toolchain_paths(variables, [Path(sys.prefix)]) | set(map(Path, site_packages))
     return {
         "tools": sorted(str(path) for path in paths if paths.isdisjoint(path.parents)),

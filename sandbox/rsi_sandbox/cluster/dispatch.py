@@ -54,7 +54,9 @@ class ClusterSandbox:
         notify: Notify,
         max_slots: int | None = None,
     ) -> None:
-        self._address, self._notify, self._max_slots = address, notify, max_slots
+        self._address = address
+        self._notify = notify
+        self._max_slots = max_slots
         self._open_request = remote.OpenRequest(sources_digest(), backend, scoring, resources)
         self._run = secrets.token_hex(8)
         self._client: Any = None
@@ -87,7 +89,8 @@ class ClusterSandbox:
         self._spawn(self._watch_workers())
         workers = self._workers.values()
         await self._wait_until(lambda: bool(workers) and all(w.state != "opening" for w in workers))
-        if not (ready := self._ready()):
+        ready = self._ready()
+        if not ready:
             reply = next(iter(workers)).open_reply
             if reply.is_task_error:
                 raise protocol.BadTask(reply.error)
@@ -100,11 +103,13 @@ class ClusterSandbox:
         self.report = replace(
             reports[0], backend="cluster", libraries=tuple(shared), gaps=gaps, slots=self.slots
         )
-        if (image := self._open_request.scoring.image) is not None:  # Later workers must match.
+        image = self._open_request.scoring.image
+        if image is not None:  # Later workers must match.
             image = replace(image, is_required=True) if self.report.uses_own_image else None
             scoring = replace(self._open_request.scoring, image=image)
             self._open_request = replace(self._open_request, scoring=scoring)
-        self.environment, self._has_started = ready[0].open_reply.environment, True
+        self.environment = ready[0].open_reply.environment
+        self._has_started = True
         for worker in workers:
             self._announce(worker, is_new=False)
 
@@ -113,7 +118,8 @@ class ClusterSandbox:
         while running := [task for task in self._tasks if task.cancel()]:
             await asyncio.wait(running, timeout=0.1)
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        if client := self._client:
+        client = self._client
+        if client:
             self._client = None
             for step in (lambda: client.run(remote.close_sandbox, self._run), client.close):
                 # What is not closed now expires by itself.
@@ -167,7 +173,8 @@ class ClusterSandbox:
 
         if self._workers.get(worker.address) is not worker:
             return remote.Reply(error="it left")
-        worker.calls.add(call := self._spawn(submit()))
+        call = self._spawn(submit())
+        worker.calls.add(call)
         await asyncio.wait([call])
         worker.calls.discard(call)
         try:
@@ -231,7 +238,8 @@ class ClusterSandbox:
             raise self._error
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        self._tasks.add(task := asyncio.create_task(work))
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 

@@ -43,7 +43,9 @@ class Reply(Struct):
 
 class _OpenSandbox:
     def __init__(self, run: str, sandbox: WorkerPool) -> None:
-        self.sandbox, self.busy, self.last_used = sandbox, 0, time.monotonic()
+        self.sandbox = sandbox
+        self.busy = 0
+        self.last_used = time.monotonic()
         self._expiry = asyncio.create_task(self._expire(run))
 
     async def _expire(self, run: str) -> None:
@@ -76,17 +78,20 @@ async def open_sandbox(run: str, message: bytes) -> bytes:
 async def evaluate(run: str, message: bytes) -> bytes:
     reply = Reply()
     job = msgspec.json.decode(message, type=Job)
-    if entry := _sandboxes.get(run):
+    entry = _sandboxes.get(run)
+    if entry:
         entry.busy += 1
         try:
             reply.outcomes = await entry.sandbox.evaluate(job)
         except protocol.SandboxError as error:
             reply.error = str(error)
         finally:
-            entry.busy, entry.last_used = entry.busy - 1, time.monotonic()
+            entry.busy = entry.busy - 1
+            entry.last_used = time.monotonic()
     return msgspec.json.encode(reply)
 
 
 async def close_sandbox(run: str) -> None:
-    if entry := _sandboxes.pop(run, None):
+    entry = _sandboxes.pop(run, None)
+    if entry:
         await entry.sandbox.close()

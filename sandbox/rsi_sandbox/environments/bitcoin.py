@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from rsi_sandbox.environments.drawing import Canvas
 
-CASH, FEE, SEARCH_FRACTION = 10_000.0, 0.001, 0.7
+CASH = 10_000.0
+FEE = 0.001
+SEARCH_FRACTION = 0.7
 _EPOCH = datetime.date(1970, 1, 1)
 Vector = NDArray[np.float64]
 
@@ -54,7 +56,9 @@ class Bitcoin(gym.Env[Vector, Vector]):
         self.observation_space = gym.spaces.Box(low, high, dtype=np.float64)
         self.action_space = gym.spaces.Box(0.0, 1.0, (1,), np.float64)
         self._first_day, self._prices = _read_prices(Path(prices).resolve())
-        self._heldout_seeds, self._label, self.render_mode = heldout_seeds, label, render_mode
+        self._heldout_seeds = heldout_seeds
+        self._label = label
+        self.render_mode = render_mode
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -63,24 +67,32 @@ class Bitcoin(gym.Env[Vector, Vector]):
         days = len(self._prices)
         cut = round(SEARCH_FRACTION * days)
         self._first, end = (cut, days) if seed in self._heldout_seeds else (0, cut)
-        self._day, self._last = self._first, end - 1
-        self._wealth, self._held, self._fees = CASH, 0.0, 0.0
+        self._day = self._first
+        self._last = end - 1
+        self._wealth = CASH
+        self._held = 0.0
+        self._fees = 0.0
         self._history = [CASH]
         return np.array((self._prices[self._day], 0.0, 0.0, 1.0, self._first_day + self._day)), {}
 
     def step(self, action: Vector) -> tuple[Vector, float, bool, bool, dict[str, Any]]:
-        target, before, held = min(max(float(action[0]), 0.0), 1.0), self._wealth, self._held
+        target = min(max(float(action[0]), 0.0), 1.0)
+        before = self._wealth
+        held = self._held
         gap = target * before - held
         trade = gap / (1 + FEE * target if gap > 0 else 1 - FEE * target)
         fee = FEE * abs(trade)
         cash = before - held - trade - fee
         self._day = day = self._day + 1
         growth = self._prices[day] / self._prices[day - 1]
-        held, info = (held + trade) * growth, {}
+        held = (held + trade) * growth
+        info = {}
         self._fees += fee
-        if is_over := day == self._last:
+        is_over = day == self._last
+        if is_over:
             self._fees += FEE * held
-            cash, held = cash + (1 - FEE) * held, 0.0
+            cash = cash + (1 - FEE) * held
+            held = 0.0
             baseline = self._buy_and_hold(day) * (1 - FEE) - CASH
             info = {"metrics": {"buy_and_hold": baseline, "fees": self._fees}}
         self._wealth = wealth = cash + held
@@ -94,10 +106,14 @@ class Bitcoin(gym.Env[Vector, Vector]):
         return CASH / (1 + FEE) * self._prices[day] / self._prices[self._first]
 
     def render(self) -> Any:
-        canvas, gold, grey = Canvas(640, 400, (20, 24, 33)), (247, 167, 50), (140, 148, 165)
+        canvas = Canvas(640, 400, (20, 24, 33))
+        gold = (247, 167, 50)
+        grey = (140, 148, 165)
         prices = np.array(self._prices[self._first : self._day + 1])
-        policy, baseline = np.log(self._history), np.log(CASH * prices / prices[0])
-        low, high = min(policy.min(), baseline.min()), max(policy.max(), baseline.max()) + 1e-9
+        policy = np.log(self._history)
+        baseline = np.log(CASH * prices / prices[0])
+        low = min(policy.min(), baseline.min())
+        high = max(policy.max(), baseline.max()) + 1e-9
         xs = 20 + 600 * np.arange(len(policy)) / (self._last - self._first)
         for wealth, colour in ((baseline, grey), (policy, gold)):
             canvas.line(xs, 385 - 300 * (wealth - low) / (high - low), colour)

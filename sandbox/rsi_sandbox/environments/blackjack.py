@@ -15,7 +15,9 @@ STAND, HIT, DOUBLE, SPLIT = range(4)
 _SHOE = [*range(1, 11), 10, 10, 10] * 4 * 6
 _RESHUFFLE_AFTER = 234
 _MAX_HANDS = 4
-_SEEN, _MASK = 10, 42  # The shown cards and the legal actions start here in an observation.
+# The shown cards and the legal actions start here in an observation.
+_SEEN = 10
+_MASK = 42
 _BETTING = (1,) * len(BETS)
 
 Observation = NDArray[np.int32]
@@ -62,7 +64,8 @@ class Blackjack(gym.Env[Observation, Any]):
         high = np.array([1, 21, 1, 10, 21, 10, 3, 4, 16, 32, *[10] * 32, *_BETTING], np.int32)
         self.observation_space = gym.spaces.Box(0, high, dtype=np.int32)
         self.action_space = gym.spaces.Discrete(len(BETS))
-        self.render_mode, self._shoes = render_mode, shoes
+        self.render_mode = render_mode
+        self._shoes = shoes
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -71,7 +74,9 @@ class Blackjack(gym.Env[Observation, Any]):
         self._seen: list[int] = []
         self._hands: list[_Hand] = []
         self._dealer: list[int] = []
-        self._profit, self._rounds, self._staked = 0.0, 0, 0
+        self._profit = 0.0
+        self._rounds = 0
+        self._staked = 0
         self._game = self._play()
         self._decision = next(self._game)
         return self._observe(), {}
@@ -81,7 +86,8 @@ class Blackjack(gym.Env[Observation, Any]):
         if not (0 <= action < len(legal) and legal[action]):
             allowed = [each for each, is_legal in enumerate(legal) if is_legal]
             raise gym.error.InvalidAction(f"only {allowed} are legal now")
-        before, self._seen = self._profit, []
+        before = self._profit
+        self._seen = []
         try:
             self._decision = self._game.send(action)
         except StopIteration:
@@ -95,7 +101,8 @@ class Blackjack(gym.Env[Observation, Any]):
         return list(self.np_random.permutation(_SHOE).tolist())
 
     def _observe(self) -> Observation:
-        (table, legal), seen = self._decision, self._seen
+        table, legal = self._decision
+        seen = self._seen
         padding = (0,) * (_MASK - _SEEN - len(seen))
         return np.array((*table, len(seen), *seen, *padding, *legal), np.int32)
 
@@ -108,12 +115,17 @@ class Blackjack(gym.Env[Observation, Any]):
                 yield from self._round(BETS[bet])
 
     def _deal(self) -> int:
-        self._seen.append(card := self._shoe.pop())
+        card = self._shoe.pop()
+        self._seen.append(card)
         return card
 
     def _round(self, wager: int) -> Generator[_Decision, int, None]:
-        self._rounds, self._staked = self._rounds + 1, self._staked + wager
-        first, upcard, second, hole = self._deal(), self._deal(), self._deal(), self._shoe.pop()
+        self._rounds = self._rounds + 1
+        self._staked = self._staked + wager
+        first = self._deal()
+        upcard = self._deal()
+        second = self._deal()
+        hole = self._shoe.pop()
         hands = self._hands = [_Hand([first, second], wager)]
         dealer = self._dealer = [upcard]
         is_natural = total_of([first, second]) == 21
@@ -129,20 +141,23 @@ class Blackjack(gym.Env[Observation, Any]):
         if is_natural:
             self._profit += 0 if dealer_is_natural else 1.5 * wager
             return
-        to_beat = total if (total := total_of(dealer)) <= 21 else 0
+        total = total_of(dealer)
+        to_beat = total if total <= 21 else 0
         for hand in hands:
             total = total_of(hand.cards)
             sign = -1 if total > 21 else (total > to_beat) - (total < to_beat)
             self._profit += hand.wager * sign
 
     def _turn(self, hand: _Hand, index: int) -> Generator[_Decision, int, None]:
-        cards, hands = hand.cards, self._hands
+        cards = hand.cards
+        hands = self._hands
         while True:
             if len(cards) == 1:
                 cards.append(self._deal())
                 if cards[0] == 1:
                     return
-            if (total := total_of(cards)) >= 21:
+            total = total_of(cards)
+            if total >= 21:
                 return
             pair = cards[0] if len(cards) == 2 and cards[0] == cards[1] else 0
             if hand.wager:

@@ -14,7 +14,8 @@ class Canvas:
         import pygame
 
         pygame.font.init()
-        self._pygame, self._font = pygame, pygame.font.Font(None, 28)
+        self._pygame = pygame
+        self._font = pygame.font.Font(None, 28)
         self._surface = pygame.Surface((width, height))
         self._surface.fill(background)
 

@@ -27,17 +27,23 @@ def job_for(
 ) -> Job:
     """Describes one evaluation. If the image `is_own`, it was built with the scorer's files."""
     assert scoring.image
-    if solution := scoring.image.solution:
+    solution = scoring.image.solution
+    if solution:
         files = moved(scoring.files, "tests/", "/tests/") | {solution: program.encode()}
         files |= dict.fromkeys(("/logs/verifier/", "/logs/agent/", "/logs/artifacts/"), b"")
-        script, arguments, data = _HARBOR, [], moved(resources.mounted, "tests/", "/tests/")
+        script = _HARBOR
+        arguments = []
+        data = moved(resources.mounted, "tests/", "/tests/")
     else:
-        places, path = (scoring.image.context, "/benchmark/"), f"/tmp/candidate{scoring.suffix}"
+        places = (scoring.image.context, "/benchmark/")
+        path = f"/tmp/candidate{scoring.suffix}"
         files = ({} if is_own else moved(scoring.files, *places)) | {path: program.encode()}
         data = {} if is_own else moved(resources.mounted, *places)
-        script, arguments = _SKYDISCOVER, [path, "test" if seed in scoring.test_seeds else "train"]
+        script = _SKYDISCOVER
+        arguments = [path, "test" if seed in scoring.test_seeds else "train"]
     mounts = [Mount(Path(source), Path(target)) for target, source in data.items()]
-    with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
         add_files(tar, files, modified=int(time.time()))
     command = ["sh", "-c", _WATCH + script, "sh", *arguments]
     return Job(image, command, archive.getvalue(), mounts, resources.memory_mb)
@@ -63,7 +69,10 @@ def add_files(tar: tarfile.TarFile, files: Mapping[str, bytes], modified: int = 
     """Adds files that any user may run. A name that ends in "/" is a folder that any may fill."""
     for name, content in files.items():
         member = tarfile.TarInfo(name.strip("/") or ".")
-        member.size, member.mode, member.mtime = len(content), 0o755, modified
+        member.size = len(content)
+        member.mode = 0o755
+        member.mtime = modified
         if name.endswith("/"):
-            member.type, member.mode = tarfile.DIRTYPE, 0o777
+            member.type = tarfile.DIRTYPE
+            member.mode = 0o777
         tar.addfile(member, io.BytesIO(content))

@@ -7,8 +7,10 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-_MAX_COPY_BYTES, _MAX_TOTAL_BYTES = 1 << 20, 32 << 20
-_MAX_FOLDER_ENTRIES, _MAX_TOTAL_ENTRIES = 1000, 5000
+_MAX_COPY_BYTES = 1 << 20
+_MAX_TOTAL_BYTES = 32 << 20
+_MAX_FOLDER_ENTRIES = 1000
+_MAX_TOTAL_ENTRIES = 5000
 _LONG_AGO = 10**9  # Copies get this date, in 2001, so that a build tool makes them again.
 
 
@@ -19,12 +21,16 @@ def mirror(root: Path, names: Iterable[str], tree: Path, originals: Path) -> set
     `originals`, and the names that must be readable there are returned.
     """
     waiting = collections.deque((name, name) for name in names)
-    linked, bytes_left, entries_left = set(), _MAX_TOTAL_BYTES, _MAX_TOTAL_ENTRIES
+    linked = set()
+    bytes_left = _MAX_TOTAL_BYTES
+    entries_left = _MAX_TOTAL_ENTRIES
     while waiting:
         top, name = waiting.popleft()
-        source, place = root / name, tree / name
+        source = root / name
+        place = tree / name
         place.parent.mkdir(parents=True, exist_ok=True)
-        with contextlib.suppress(FileNotFoundError, PermissionError):  # It is the user's to delete.
+        # The user may delete it meanwhile.
+        with contextlib.suppress(FileNotFoundError, PermissionError):
             if source.is_symlink():
                 place.symlink_to(source.readlink())
                 continue

@@ -39,8 +39,11 @@ def prepare(
     folder: Path, commands: Commands, snapshot: bytes, backend: Backend
 ) -> tuple[WorkspaceMounts, WorkerPaths]:
     """Fills an empty folder. This blocks."""
-    root, work = Path(commands.root), folder / "work"
-    tree, home, temporary = work / "tree", work / "home", work / "tmp"
+    root = Path(commands.root)
+    work = folder / "work"
+    tree = work / "tree"
+    home = work / "home"
+    temporary = work / "tmp"
     for path in (tree, home, temporary):
         path.mkdir(parents=True)
     (folder / SNAPSHOT).write_bytes(snapshot)
@@ -57,7 +60,7 @@ def prepare(
     datasets = [name for name in [caches.NEEDING_LOCKS] if (users_home / name).is_dir()]
     datasets = list(ignored.mirror(users_home, datasets, home, originals))
     variables = dict(toolchain.OFFLINE)
-    if commands.metric:  # Or Python would hold back stdout, and stderr would seem to come first.
+    if commands.metric:  # Unbuffered, stdout and stderr keep their order.
         variables["PYTHONUNBUFFERED"] = "1"
     if backend.uses_host_tools:
         used = [*(root / name for name in environments), *_named_environments(commands)]
@@ -121,7 +124,8 @@ def _links_out(root: Path, commands: Commands, snapshot: bytes) -> Iterator[Path
     archive = zipfile.ZipFile(io.BytesIO(snapshot))
     members = [each for each in archive.infolist() if stat.S_ISLNK(each.external_attr >> 16)]
     links = {root / each.filename: os.fsdecode(archive.read(each)) for each in members}
-    links |= {p: str(p.readlink()) for n in commands.ignored if (p := root / n).is_symlink()}
+    ignored = [root / name for name in commands.ignored]
+    links |= {path: str(path.readlink()) for path in ignored if path.is_symlink()}
     home = toolchain.home_folder(commands.variables)
     for link, text in links.items():
         target = Path(os.path.normpath(link.parent / text))

@@ -37,7 +37,8 @@ def main(settings: dict[str, Any]) -> None:
     """`settings` has the fields of `repository.layout.WorkerPaths`, and the user's `commands`."""
     gc.enable()
     linux.hide_memory()
-    folder, is_mounted = Path(settings["folder"]), settings["is_mounted"]
+    folder = Path(settings["folder"])
+    is_mounted = settings["is_mounted"]
     workspace = Workspace(folder, folder / "snapshot.zip", settings["mount_points"])
     rules = _landlock_rules(workspace.root, settings["readable"])
     inherited = dict(os.environ) if settings["inherits_variables"] else {}

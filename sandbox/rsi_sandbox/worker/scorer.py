@@ -31,7 +31,8 @@ Outcomes = list[dict[str, Any]]
 
 def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
     linux.die_with_parent()
-    if linux.IS_LINUX and settings.slots == len(cores := sorted(os.sched_getaffinity(0))):
+    cores = sorted(os.sched_getaffinity(0)) if linux.IS_LINUX else []
+    if settings.slots == len(cores):
         os.sched_setaffinity(0, {cores[slot]})  # With a slot for every core, each keeps its own.
     runtime.progress = memoryview(mmap.mmap(-1, 16)).cast("d")
     (settings.root / f"slot{slot}").mkdir(exist_ok=True)
@@ -63,7 +64,8 @@ def serve(host: socket.socket, settings: WorkerSettings, slot: int) -> None:
     }
     reply(abilities | _describe_sandbox(guests, settings))
 
-    guests.timeout, guests.call_timeout = task["timeout"], task["call_timeout"]
+    guests.timeout = task["timeout"]
+    guests.call_timeout = task["call_timeout"]
     printed_on_import = capture.text
     for line in requests:
         with capture.listening():

@@ -78,7 +78,8 @@ def _write_task(files: dict[str, str], settings: WorkerSettings) -> None:
         elif name.endswith("/"):
             path.mkdir(exist_ok=True)
         else:
-            path.write_bytes(content := base64.b64decode(files[name]))
+            content = base64.b64decode(files[name])
+            path.write_bytes(content)
             if name.endswith(".sh") or content.startswith((b"#!", b"\x7fELF")):
                 path.chmod(0o755)
 
@@ -103,7 +104,8 @@ def _relay(host: BinaryIO, scorers: list[socket.socket], settings: WorkerSetting
             if time.monotonic() - began > 1 + _MIN_FREEZE_SECONDS:
                 return  # Time limits have run out unfairly. The host repeats what gets no reply.
             for fd, _ in ready:
-                if not (data := os.read(fd, 1 << 16)):
+                data = os.read(fd, 1 << 16)
+                if not data:
                     return
                 buffers[fd] += data
                 if b"\n" not in data:

@@ -24,7 +24,8 @@ TASK_KINDS: dict[str, tuple[Callable[..., TaskEvaluator], type]] = {
 
 
 def create_evaluator(task: dict[str, Any]) -> TaskEvaluator:
-    if (kind := task["kind"]) not in TASK_KINDS:
+    kind = task["kind"]
+    if kind not in TASK_KINDS:
         raise TaskError(f"There is no kind of task named {kind!r}, only {', '.join(TASK_KINDS)}.")
     evaluator, guest = TASK_KINDS[kind]
     return evaluator(task, guest)

@@ -123,9 +123,8 @@ class OperatorContext:
         """Says whether the budget allows more trials. A pause, which stops the clock, does not."""
         state = self.state
         budget = self.state.search_budget()
-        if (
-            limit := budget.episodes
-        ) and state.usage.total.episodes + self.evaluator.unlogged_episodes >= limit:
+        limit = budget.episodes
+        if (limit) and state.usage.total.episodes + self.evaluator.unlogged_episodes >= limit:
             return False
         has_time = self.shares_used().get("minutes", 0) < 1
         return has_time and not state.clock.paused and not state.target_reached()

@@ -197,7 +197,8 @@ class CandidateIndex(dict[str, Candidate]):
             self.groups.setdefault(order.group, []).append(candidate)
 
     def _update(self, candidate: Candidate, event: events.Event) -> None:
-        if fingerprint := getattr(event, "fingerprint", None):
+        fingerprint = getattr(event, "fingerprint", None)
+        if fingerprint:
             self.fingerprints.setdefault(fingerprint, candidate.id)
         match event:
             case events.Written():

@@ -103,7 +103,8 @@ class SearchState(RunState):
     @property
     def has_shown_noise(self) -> bool:
         """Says whether scoring a program again is known to tell more than its search score does."""
-        if (noise := self.evidence.noise) is None:
+        noise = self.evidence.noise
+        if noise is None:
             return False
         return noise.by_repeat or (
             noise.fresh_seeds and (noise.by_seed or self.evidence.seeds_differ)
@@ -272,13 +273,15 @@ class SearchState(RunState):
             found.append(f"The best program is unconfirmed, so its score may be luck. {why}")
         if self.confirmation and not self.proposals and self.confirmation.plan.spent:
             found.append("Scoring the start used up the budget, so nothing was proposed. Add more.")
-        if lost := self.usage.total.lost_calls:
+        lost = self.usage.total.lost_calls
+        if lost:
             found.append(
                 f"The cost includes ${self.usage.total.lost_dollars:.3g} for calls that broke off "
                 f"or reported no usage ({lost:,}). That is the most that they can have cost, so "
                 "the bill may be lower."
             )
-        if overfitting := self._overfitting():
+        overfitting = self._overfitting()
+        if overfitting:
             found.append(overfitting)
         return found
 

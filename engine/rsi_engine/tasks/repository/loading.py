@@ -75,7 +75,8 @@ def check_editable(repository: Repository, snapshot: Snapshot, protection: Prote
     """Raises `UsageError` if nothing may change, or if an `--edit` adds nothing that may."""
     for pattern in repository.edit:
         if pattern in snapshot.sizes or pattern in snapshot.links:
-            if refusal := protection.refusal(pattern):
+            refusal = protection.refusal(pattern)
+            if refusal:
                 raise UsageError(f"--edit {pattern} cannot be edited: {refusal}.")
         elif not pattern.startswith("!"):
             matches = list(pathspec.GitIgnoreSpec.from_lines([pattern]).match_files(snapshot.sizes))

@@ -116,9 +116,8 @@ class RepositoryTask(Task):
             after = plain(text or "")
             _check_text(path, before, after)
             is_added_or_deleted = text is None or path not in self.snapshot.sizes
-            if (new := text_digest(path, after)) != text_digest(
-                path, before
-            ) or is_added_or_deleted:
+            new = text_digest(path, after)
+            if new != text_digest(path, before) or is_added_or_deleted:
                 parts.append(f"{path} {new} {text is None}")
         return parsing.digest("\n".join(parts))
 

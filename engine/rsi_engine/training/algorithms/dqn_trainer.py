@@ -201,7 +201,8 @@ class DQNTrainer:
         """Returns ε at these steps. It falls in a straight line from 1, and then stays."""
         settings = self._settings
         decay_steps = max(settings.exploration * settings.steps, 1)
-        final_epsilon = max(settings.final_epsilon, 1e-12)  # `_random_actions` divides by it.
+        # It must not be zero, since `_random_actions` divides by it.
+        final_epsilon = max(settings.final_epsilon, 1e-12)
         return np.asarray(np.interp(steps, [0, decay_steps], [1, final_epsilon]))
 
     def _random_actions(self, start: int, end: int) -> Array:
@@ -247,7 +248,7 @@ class DQNTrainer:
         errors = self.dqn.td_errors.abs().amax((1, 2)).cpu().numpy()
         if not (errors < _MAX_TD_ERROR).all():  # Only then is a pass over the buffer worth it.
             errors /= max(1.0, float(self._buffer.ring.abs().max()))
-        is_small = errors < _MAX_TD_ERROR  # A NaN is not.
+        is_small = errors < _MAX_TD_ERROR  # This is false for a NaN too.
         require_stable(~is_small | self.network.has_diverged(), self.seeds, self.steps)
 
 

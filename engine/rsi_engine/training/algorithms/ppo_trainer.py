@@ -23,7 +23,7 @@ _MEASURES = ("policy loss", "value loss", "entropy", "KL divergence")
 _WINDOW = 20
 _MAX_STEPS_PER_YIELD = 64
 _PROBING_STEPS = 16
-_MAX_BOUND = 1e6  # A larger bound on an action stands for none.
+_MAX_BOUND = 1e6  # An action's bound that is larger than this counts as no bound.
 
 
 class PPOTrainer:
@@ -127,7 +127,7 @@ class PPOTrainer:
         """Trains up to this step, and yields wherever a checkpoint may be taken."""
         envs = self._settings.envs
         length = len(self._obs)
-        goal = step // envs  # This, `start` and `end` count the steps of one environment.
+        goal = step // envs  # Like `start` and `end`, this counts the steps of one environment.
         while self.steps < step:
             start = int(self._counts[1])
             end_of_rollout = (start // length + 1) * length
@@ -194,7 +194,8 @@ class PPOTrainer:
             copies = slice(learner * envs, (learner + 1) * envs)
             actions = self._actions[:steps, copies]
             rewards = self._rewards[:steps, copies]
-            has_ending = self._terminated[:steps, copies].any()  # It may be what the task is about.
+            # An ending may be the task's goal, so such a rollout is learnt from.
+            has_ending = self._terminated[:steps, copies].any()
             if not has_ending and sparse_rewards.is_only_cost(actions, rewards):
                 found[learner] = copies
         return found
@@ -240,7 +241,8 @@ class PPOTrainer:
         centred = advantages - advantages.mean(1, keepdims=True)
         standardised = centred / (advantages.std(1, keepdims=True) + 1e-8)
         for learner in self._paying_only_costs(len(self._obs)):
-            standardised[learner] = 0  # Or it would learn to stand still, and stop exploring.
+            # Learning from costs alone would teach it to stand still, and to stop exploring.
+            standardised[learner] = 0
         columns = [obs, actions, log_probs, self._tensor(standardised), self._tensor(returns)]
         self._rows.copy_(torch.cat(columns, 2))
 

@@ -17,7 +17,7 @@ from rsi_sandbox.worker.common.errors import TaskError
 from rsi_sandbox.worker.evaluators import environment
 
 _CHECKED_STEPS = 30
-_MESSAGE_SECONDS = 2e-4  # With less stepping to do than this, another process gains nothing.
+_MESSAGE_SECONDS = 2e-4  # Another process pays only if there is more stepping to do than this.
 _MIN_CARTPOLES = 8  # Gymnasium's vector CartPole is slower than fewer plain ones.
 _SMALL_SEEDS = 2**30
 _RETURNED = {

@@ -180,7 +180,8 @@ class CartPoles(VectorEnv):
 
     def step(self, actions: Array, active: Array | None = None) -> Stepped:
         before = self._env.state
-        self._env.prev_done[:] = False  # Or else it would reset the copies that have just ended.
+        # Otherwise the next step would reset the copies that have just ended.
+        self._env.prev_done[:] = False
         obs, rewards, terminated, _, _ = self._env.step(actions)
         if active is not None:
             self._env.state = np.where(active, self._env.state, before)

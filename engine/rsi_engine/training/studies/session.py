@@ -177,7 +177,8 @@ def main(run: Callable[[Session, StudyJob], None]) -> None:
         session = Session(out, sys.stdin.fileno(), folder.checkpoints, job.checkpoint, device)
         with contextlib.suppress(StopRequested):
             run(session, job)
-            session.emit(events.Stopped(status="finished", reason=""))  # The engine gives one.
+            # The engine fills in the reason.
+            session.emit(events.Stopped(status="finished", reason=""))
     except RunError as error:
         out.write(msgspec.json.encode([events.Stopped.by(error)]) + b"\n")
     except BaseException:

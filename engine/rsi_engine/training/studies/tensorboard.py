@@ -20,7 +20,8 @@ class TensorBoardLog:
     def __init__(self, folder: Path, seeds: Sequence[int], steps: int) -> None:
         self._failure = f"Cannot write in {folder}"
         self._writers = []
-        if len(seeds) <= MAX_SEEDS_LISTED:  # With more, a curve's points hold no seed's own value.
+        # With more seeds than this, a curve's points hold no value for each seed.
+        if len(seeds) <= MAX_SEEDS_LISTED:
             with explaining_os_errors(self._failure):
                 self._writers = [_open(folder / f"seed-{seed}", steps) for seed in seeds]
 

@@ -38,7 +38,8 @@ class DockerBackend(base.Backend):
 
     def __init__(self, owner: str, notify: Notify, spec: images.ImageSpec | None = None) -> None:
         """Connect to the daemon. Containers are labelled with `owner`, a run's folder or empty."""
-        self._owner, self._notify = owner, notify
+        self._owner = owner
+        self._notify = notify
         self._spec = spec or images.ImageSpec()
         self.uses_host_tools = not (self._spec.name or self._spec.base)
         try:
@@ -69,7 +70,8 @@ class DockerBackend(base.Backend):
         """Remove containers left by engines that died between creating and starting them."""
         with _as_sandbox_error("list containers"):
             for found in self._client.api.containers(all=True, filters={"label": RUN_LABEL}):
-                if (owner := found["Labels"][RUN_LABEL]) and has_ended(owner):
+                owner = found["Labels"][RUN_LABEL]
+                if owner and has_ended(owner):
                     self._remove(found["Id"])
 
     async def connect(self, resources: Resources) -> ContainerConnection:
@@ -111,7 +113,8 @@ class DockerBackend(base.Backend):
             raise
 
     def _start_worker(self, resources: Resources) -> ContainerConnection:
-        data, environment = base.data_mounts(resources), base.worker_environment()
+        data = base.data_mounts(resources)
+        environment = base.worker_environment()
         with _as_sandbox_error("prepare the sandbox's image"):
             wants_host = resources.is_external or self._spec.has_mujoco
             on_host = wants_host and self.uses_host_tools and images.shares_host_files(self._client)
@@ -128,7 +131,8 @@ class DockerBackend(base.Backend):
                 environment |= _host_libraries()
             else:
                 image = self._image
-                settings, folders = {"site_packages": [*image.mounts.values()]}, image.mounts
+                settings = {"site_packages": [*image.mounts.values()]}
+                folders = image.mounts
         mounts = [base.Mount(Path(source), Path(target)) for source, target in folders.items()]
         config = limits.for_worker(resources, [*mounts, *data.values()])
         if resources.is_external:

@@ -22,7 +22,8 @@ class ContainerConnection(Connection):
         self, stream: Any, remove: Callable[[], None], config: dict[str, Any], protections: set[str]
     ) -> None:
         super().__init__(config, protections)
-        self._stream, self._remove = stream, remove
+        self._stream = stream
+        self._remove = remove
         self._writer: asyncio.StreamWriter | None = None
         self._stdout = bytearray()
 
@@ -57,7 +58,8 @@ class ContainerConnection(Connection):
             self._writer.close()
         with contextlib.suppress(OSError):
             # The SDK keeps its HTTP response here, which raises if it is closed after the stream.
-            if (response := getattr(self._stream, "_response", None)) is not None:
+            response = getattr(self._stream, "_response", None)
+            if response is not None:
                 response.close()
             self._stream.close()
         await asyncio.to_thread(self._remove)

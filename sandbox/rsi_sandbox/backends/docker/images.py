@@ -132,7 +132,8 @@ def build_for_task(client: DockerClient, context: IO[bytes], notify: Notify) -> 
     digest = hashlib.sha256()
     while chunk := context.read(1 << 20):
         digest.update(chunk)
-    if not exists(client, tag := f"{REPOSITORY}:task-{digest.hexdigest()[:12]}"):
+    tag = f"{REPOSITORY}:task-{digest.hexdigest()[:12]}"
+    if not exists(client, tag):
         notify("Building the task's own image. This happens once, and may take minutes.")
         _build(client, context, tag, notify)
     return tag
@@ -147,7 +148,8 @@ def _build(
     for update in client.api.build(fileobj=context, tag=tag, **options):
         if "error" in update:
             raise SandboxError(f"the image did not build ({last_line}): {update['error']}")
-        if line := update.get("stream", "").strip():
+        line = update.get("stream", "").strip()
+        if line:
             last_line = line.rpartition("\n")[2]
             if line.startswith(("Step ", "Successfully installed")):
                 notify(line[:200])

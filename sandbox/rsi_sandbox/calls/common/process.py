@@ -12,7 +12,10 @@ from typing import Any, TypeVar
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MAX_FILE_BYTES = 96 << 20
 # A test may replace these with mocks.
-_open, _write, _close, _status = os.open, os.write, os.close, os.fstat
+_open = os.open
+_write = os.write
+_close = os.close
+_status = os.fstat
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 
 

@@ -57,7 +57,8 @@ def _array_floats(values: Any, bits: int) -> Description:
 
 
 def _gap(count: int) -> int:
-    return math.ceil(count / _MAX_FLOATS) | 1  # An odd gap does not fall on one column alone.
+    # An odd stride samples every column, and not just one.
+    return math.ceil(count / _MAX_FLOATS) | 1
 
 
 def _packed(values: Sequence[float], scale: float, bits: int) -> Description:

@@ -74,5 +74,6 @@ class Seeds:
             statements = changed if changed and rng.random() < 0.5 else list(self._runs)
             paths = self._runs[rng.choice(statements)]
         seeds = [seed for _ in range(3) for seed in rng.choice(paths)]
-        seeds += rng.choice(self._reaching or paths)  # Or a path of only large cases takes all.
+        # Cheap cases are likelier, or a path that only large ones reach would take all the time.
+        seeds += rng.choice(self._reaching or paths)
         return rng.choices(seeds, [1 / seed.cost for seed in seeds])[0]

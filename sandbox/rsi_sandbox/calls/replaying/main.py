@@ -31,7 +31,8 @@ from .running import Runner
 from .timing import time_cases
 
 Trial = dict[str, Any]
-_INPUTS_FOR_A_LINE = 12  # So many unusual ones are tried, since the start may take only a few.
+# So many unusual inputs are tried, since the start may accept only a few of them.
+_INPUTS_FOR_A_LINE = 12
 _MAX_SOUGHT_BYTES = 300_000
 _MAX_HANGS = 2
 _MAX_FRESH_BYTES = 20 << 20
@@ -42,7 +43,7 @@ _COMPILERS = {"numba", "jax", "taichi", "triton", "torch._dynamo"}
 _COMPILING_SECONDS = 30.0
 _EXAMPLES = 10
 _FRESH_SECONDS = 0.5
-_PATIENT_SECONDS = 4.0  # A trial with so long a limit is meant to be waited for.
+_PATIENT_SECONDS = 4.0  # A trial whose time limit is this long is expected to be slow.
 _TIMINGS = 5
 
 
@@ -72,7 +73,7 @@ class Replay:
         recorded = request["recorded"] or self._recorded()
         self._cases = Cases(recorded, own + request["constants"], self._rng)
         self._allowance = Allowance(request["seconds"])
-        gc.freeze()  # Or each child would copy every page as it collects garbage.
+        gc.freeze()  # Without this, each forked child would copy every page as it collects garbage.
 
     def run(self) -> None:
         """Does the task."""
@@ -230,7 +231,7 @@ class Replay:
         cases = [trial["case"] for trial in self._trials]
         warm_up = self._warm_up(cases)
         if not warm_up and _may_compile():
-            return  # A first call could not be told from compiling.
+            return  # With a JIT, a slow first call may only be compiling.
         child = Child(lambda _: time_cases(self._runner, warm_up, cases))
         for _ in range(_TIMINGS):
             if not self._allowance.is_spent():

@@ -77,9 +77,11 @@ class Performer:
     def drain(self, result: Any, repository: Repository) -> tuple[Any, BaseException | None]:
         """Returns an iterator's items and its exception, and any other result as it is."""
         if inspect.isasyncgen(result):
-            kind, source = "async iterator", self._items_of(result)
+            kind = "async iterator"
+            source = self._items_of(result)
         elif isinstance(result, Iterator) and not _is_more_than_iterator(result, repository):
-            kind, source = "iterator", result
+            kind = "iterator"
+            source = result
         else:
             return result, None
         items = []
@@ -203,7 +205,8 @@ class _Session:
             result, error = self.performer.drain(result, self._repository)
             seen["raised"] = None
         except BaseException as raised:
-            result, error = None, raised
+            result = None
+            error = raised
             seen["raised"] = type(raised).__name__
         self.seconds += stopwatch.seconds()
         self.has_refused = error is not None and self._is_deliberate(error)

@@ -40,7 +40,8 @@ def _literals(node: ast.AST) -> Iterator[tuple[int, Any]]:
         yield node.lineno, node.value
     elif isinstance(node, ast.BinOp) and _is_small(node.left) and _is_small(node.right):
         expression = compile(ast.Expression(node), "<constant>", "eval")
-        yield from ((node.lineno, each) for each in expression.co_consts)  # Python has folded it.
+        # Python has already folded this constant.
+        yield from ((node.lineno, each) for each in expression.co_consts)
     elif not isinstance(node, ast.Raise):  # The wording of an error is no clue.
         for child in ast.iter_child_nodes(node):
             yield from _literals(child)

@@ -47,7 +47,7 @@ class Facts:
         self.truths[key] = bool(is_true) and self.truths.get(key, True)
 
     def _visit(self, value: Any, place: str) -> None:
-        is_field = "[" not in place  # A long one must not keep the next from being examined.
+        is_field = "[" not in place  # A long value must not keep the next one from being examined.
         self._parts_left = _MAX_PARTS if is_field else self._parts_left - 1
         self.samples.setdefault(place, value)
         self.types[place].add(f"{type(value).__name__}{getattr(value, 'dtype', '')}")
@@ -218,7 +218,8 @@ class Facts:
                 self._note(place, fact, is_sorted)
 
     def _note_range(self, numbers: list[Any], place: str) -> None:
-        low, high = min(numbers), max(numbers)
+        low = min(numbers)
+        high = max(numbers)
         self._note(place, "is not negative", low >= 0)
         self._note(place, "is not positive", high <= 0)
         self._note(place, "is within 1", low >= -1 and high <= 1)
@@ -255,7 +256,8 @@ class Facts:
         for place, numbers in runs[:_MAX_MEASURES]:
             if not isinstance(numbers[0], int):
                 continue
-            low, high = min(numbers), max(numbers)
+            low = min(numbers)
+            high = max(numbers)
             for name, measure in measures.items():
                 self._note(place, f"can index {name}", low >= -1 and high < measure)
         totals = {place: sum(numbers) for place, numbers in runs[:8]}

@@ -138,7 +138,8 @@ class Resize:
         kinds = set(map(type, numbers))
         if not self._makes_up_numbers or len(numbers) <= first or kinds not in ({int}, {float}):
             return numbers
-        low, high = min(numbers), max(numbers)
+        low = min(numbers)
+        high = max(numbers)
         draw: Any = self._rng.randint if kinds == {int} else self._rng.uniform
         return [*numbers[:first], *(draw(low, high) for _ in numbers[first:])]
 

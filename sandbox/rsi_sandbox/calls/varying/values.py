@@ -96,7 +96,9 @@ class Variator:
             return text
         start = rng.randint(0, len(text))
         end = rng.choice([start + 1, rng.randint(start, len(text))])
-        before, middle, after = text[:start], text[start:end], text[end:]
+        before = text[:start]
+        middle = text[start:end]
+        after = text[end:]
         other = rng.choice(self._habits.samples.get(place) or [text])
         other = other if type(other) is str else text
         space = rng.choice(_WHITE_SPACE)
@@ -158,7 +160,8 @@ class Variator:
             factor = rng.choice([-1, 0, 2, 10, 0.5 if isinstance(cells[0], float) else 3])
             return grid._replace(cells=[each * factor for each in cells])
         if len(grid.shape) > 1 and min(grid.shape[-2:]) > CORNER:
-            return grid  # What one cell would spoil, such as definiteness, might go unnoticed.
+            # Changing one cell may break a property that is not checked, such as definiteness.
+            return grid
         reach = min(len(cells), CORNER * grid.shape[-1])
         for _ in range(rng.choice([1, 1, 3, 10])):
             at = rng.randrange(reach)

@@ -45,8 +45,10 @@ class Reading(NamedTuple):
 
     def in_unit(self, unit: str) -> float:
         """Converts the value, since tools that print 1.2 s go on to print 900 ms."""
-        if (ratio := units.ratio(self.unit, unit)) is None:
-            found, wanted = self.unit or "no unit", unit or "no unit"
+        ratio = units.ratio(self.unit, unit)
+        if ratio is None:
+            found = self.unit or "no unit"
+            wanted = unit or "no unit"
             raise NoMetric(f"the metric came with {found}, and the start's with {wanted}")
         return self.value * ratio
 
@@ -174,7 +176,8 @@ def _reading(name: str, match: re.Match[str] | None, line: str) -> Reading:
 
 def _is_plain(value: re.Match[str], unit: re.Match[str] | None) -> bool:
     """Says whether a number stands alone, unlike those in `[1, 2]`, `<0.1` or `1s 200ms`."""
-    text, lead = value.string, value["lead"].removesuffix("$")
+    text = value.string
+    lead = value["lead"].removesuffix("$")
     closing = "".join({"[": "]", "(": ")"}.get(mark, "\n") for mark in reversed(lead))
     if not text.startswith(closing, value.end()) or _GOES_ON.match(text, value.end()):
         return False
@@ -201,6 +204,7 @@ def _flattened(table: dict[str, object], prefix: str) -> Iterator[tuple[str, obj
 
 
 def _names_in(line: str) -> list[str]:
-    if (fields := _json_fields(line)) is None:
+    fields = _json_fields(line)
+    if fields is None:
         return [match[1] for match in _ANY_NAME.finditer(line[:2000])]
     return [name[:60] for name, value in fields.items() if type(value) in (int, float)]

@@ -10,9 +10,12 @@ from rsi_sandbox.worker.commands.shell import PLAINLY, Finished, Limits, Watchin
 from rsi_sandbox.worker.common.errors import ProgramFailure
 
 START_SECONDS = 3600.0
-_TIME_FACTOR, _SPARE_SECONDS = 5, 30
-_MEMORY_FACTOR, _SPARE_MB = 4, 2048
-_HEAD_CHARS, _TAIL_CHARS = 1000, 2900
+_TIME_FACTOR = 5
+_SPARE_SECONDS = 30
+_MEMORY_FACTOR = 4
+_SPARE_MB = 2048
+_HEAD_CHARS = 1000
+_TAIL_CHARS = 2900
 _QUICK_CHECK_SECONDS = 2.0
 _QUICK_CHECK_SHARE_OF_COMMAND = 0.25
 _WORD_CHARACTERS = f"{string.ascii_letters}{string.digits}_-+/"
@@ -55,8 +58,10 @@ class Stages:
         return self.start["check"].seconds > max(share, _QUICK_CHECK_SECONDS)
 
     def limits(self, stage: str) -> Limits:
-        seconds, memory_mb = START_SECONDS, float("inf")
-        if used := self.start.get(stage):
+        seconds = START_SECONDS
+        memory_mb = float("inf")
+        used = self.start.get(stage)
+        if used:
             seconds = _TIME_FACTOR * used.seconds + _SPARE_SECONDS
             memory_mb = _MEMORY_FACTOR * used.memory_mb + _SPARE_MB
         return Limits(self.timeout or seconds, self.memory_mb or memory_mb)
@@ -71,7 +76,8 @@ class Stages:
             raise ProgramFailure(run.exceeded or "error", message, shortened(run.output))
 
     def _problem(self, stage: str, run: Finished) -> str | None:
-        limits, start = self.limits(stage), self.start.get(stage)
+        limits = self.limits(stage)
+        start = self.start.get(stage)
         if run.exceeded == "timeout":
             return f"took over {limits.seconds:.4g} s (see --timeout)"
         if run.exceeded:
@@ -107,5 +113,6 @@ def shortened(output: str) -> str:
 def _cause(output: str) -> str:
     """Picks the line that most likely names an error: a tool's first complaint, or the last."""
     tail = output[-100_000:].strip()
-    line = found[0] if (found := _CAUSE.search(tail)) else tail.rpartition("\n")[2]
+    found = _CAUSE.search(tail)
+    line = found[0] if found else tail.rpartition("\n")[2]
     return f": {line.strip()[:300].rstrip('.')}" if line else ""

@@ -42,7 +42,8 @@ class Transcript:
         try:
             chunk = os.read(self.reader, 1 << 20)
         except OSError as error:
-            if error.errno in (errno.EAGAIN, errno.EIO):  # A terminal ends with the latter.
+            # A terminal signals its end with an error, and not with an empty read.
+            if error.errno in (errno.EAGAIN, errno.EIO):
                 return False
             raise
         self._end += chunk

@@ -32,16 +32,19 @@ Manifest = dict[str, Entry]
 """Describes a whole workspace, by the path of everything in it."""
 _Signature = tuple[int, ...]
 _ANY_FOLDER: _Signature = (stat.S_IFDIR,)
-_FOLDER, _LINK = Entry(stat.S_IFDIR | 0o755), stat.S_IFLNK | 0o777
+_FOLDER = Entry(stat.S_IFDIR | 0o755)
+_LINK = stat.S_IFLNK | 0o777
 
 
 class Workspace:
     """Tracks `folder/work`. Only files that differ are touched, so a large tree resets quickly."""
 
     def __init__(self, folder: Path, snapshot: Path, mount_points: Iterable[str]) -> None:
-        self.root, self._store = folder / "work", folder / "store"
+        self.root = folder / "work"
+        self._store = folder / "store"
         self._store.mkdir()
-        self._archive, self._mount_points = zipfile.ZipFile(snapshot), set(mount_points)
+        self._archive = zipfile.ZipFile(snapshot)
+        self._mount_points = set(mount_points)
         self._contents: Manifest = {}  # What is on disk, less what commands have changed.
         self._found = self._scan()
         self.snapshot = dict(self._snapshot_entries())
@@ -50,7 +53,8 @@ class Workspace:
 
     def look(self) -> set[str]:
         """Looks at the disk after a command, and returns the files that it changed or deleted."""
-        before, found = self._found, self._scan()
+        before = self._found
+        found = self._scan()
         changed = {path for path in self._contents if found.get(path) != before[path]}
         for path in changed:
             del self._contents[path]
@@ -93,8 +97,10 @@ class Workspace:
     def save(self, wanted: Callable[[str], object] | None = None) -> Manifest:
         """Returns a manifest of the wanted paths, or of all, as last seen. It copies new files."""
         for path in filter(wanted, self._found.keys() - self._contents.keys()):
-            if entry := self._copy_out(path, self._found[path][0]):
-                self._contents[path], self._found[path] = entry, self._signature(path)
+            entry = self._copy_out(path, self._found[path][0])
+            if entry:
+                self._contents[path] = entry
+                self._found[path] = self._signature(path)
         if wanted is None:
             return dict(self._contents)
         return self.with_folders(
@@ -103,7 +109,8 @@ class Workspace:
 
     def restore(self, wanted: Manifest) -> None:
         """Makes the workspace hold what the manifest lists, and nothing else."""
-        found, contents = self._found, self._contents
+        found = self._found
+        contents = self._contents
         stale = [path for path, entry in contents.items() if wanted.get(path) is not entry]
         for path in sorted([*stale, *(found.keys() - contents.keys())], reverse=True):
             is_folder = stat.S_ISDIR(found[path][0])
@@ -194,13 +201,15 @@ class Workspace:
         return _signature((self.root / path).lstat())
 
     def _scan(self) -> dict[str, _Signature]:
-        found, folders = {}, [""]
+        found = {}
+        folders = [""]
         while folders:
             prefix = folders.pop()
             folder = os.open(f"{self.root}/{prefix}", os.O_RDONLY)  # Short paths are quicker.
             for name in os.listdir(folder):  # noqa: PTH208
                 path = prefix + name
-                found[path] = signature = _signature(status := os.lstat(name, dir_fd=folder))
+                status = os.lstat(name, dir_fd=folder)
+                found[path] = signature = _signature(status)
                 if signature is _ANY_FOLDER:
                     folders.append(f"{path}/")
                     if status.st_mode & stat.S_IRWXU != stat.S_IRWXU:

@@ -84,7 +84,8 @@ class ActionDecoder:
     """Turns a guest's bytes into actions of the space, or raises `ProgramFailure`."""
 
     def __init__(self, space: Space) -> None:
-        self._space, self._width = space, width(space)
+        self._space = space
+        self._width = width(space)
         self._discrete_range = None
         if type(space) is spaces.Discrete:
             self._discrete_range = (int(space.start), int(space.start + space.n))
@@ -121,9 +122,11 @@ def _unflatten(space: Space, rows: NDArray[np.float64]) -> list[Any]:
     low: Any = 0
     count: Any = 2
     if isinstance(space, spaces.Discrete):
-        low, count = space.start, space.n
+        low = space.start
+        count = space.n
     elif isinstance(space, spaces.MultiDiscrete):
-        low, count = space.start, space.nvec
+        low = space.start
+        count = space.nvec
     known = (values == np.floor(values)) & (low <= values) & (values < low + count)
     _require(known, values, f"is not an action of {space}")
     integers = values.astype(space.dtype)

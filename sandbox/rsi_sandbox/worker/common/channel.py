@@ -9,7 +9,8 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 LENGTH = struct.Struct("<I")
-OK, FAILED = b"+", b"!"
+OK = b"+"
+FAILED = b"!"
 MAX_OUTPUT_BYTES = 8000
 MAX_MESSAGE_BYTES = 64 << 20
 

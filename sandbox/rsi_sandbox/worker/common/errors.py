@@ -8,8 +8,10 @@ class ProgramFailure(Exception):
 
     def __init__(self, kind: str, message: str, detail: str = "", episode: int = 0) -> None:
         super().__init__(message)
-        self.kind, self.episode = kind, episode
-        self.message, self.detail = message[:500], detail[-4000:]
+        self.kind = kind
+        self.episode = episode
+        self.message = message[:500]
+        self.detail = detail[-4000:]
 
 
 class TaskError(Exception):

@@ -23,7 +23,8 @@ def read_skydiscover(status: int, stdout: str, stderr: str, metric: str | None) 
     """Reads the JSON object that `evaluate.sh` prints, given its exit status and both streams."""
     if status:
         raise ProgramFailure("error", f"evaluate.sh exited with status {status}{_cause(stderr)}")
-    if (report := _last_object(stdout)) is None:
+    report = _last_object(stdout)
+    if report is None:
         raise ProgramFailure("invalid", "evaluate.sh printed no JSON object", stdout)
     metrics = _numbers({"combined_score": report.get("combined_score")})
     metrics |= _numbers(report.get("metrics"))
@@ -71,7 +72,8 @@ def _last_object(text: str) -> dict[str, Any] | None:
     text = f"\n{text}"
     start = len(text)
     for _ in range(_LINES_TRIED):
-        if (start := text.rfind("\n{", 0, start)) < 0:
+        start = text.rfind("\n{", 0, start)
+        if start < 0:
             break
         try:
             return dict(json.loads(text[start:]))

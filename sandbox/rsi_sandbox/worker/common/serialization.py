@@ -27,7 +27,8 @@ class NotFinite(Exception):
 
 def encode(value: Any) -> bytes:
     """Encode a value as a JSON header followed by the raw bytes of its arrays."""
-    if (number := _NUMBERS.get(type(value))) and -(2**63) <= value < 2**63:
+    number = _NUMBERS.get(type(value))
+    if number and -(2**63) <= value < 2**63:
         return number[0] + number[1].pack(value)
     return _encode_any(value)
 
@@ -73,7 +74,8 @@ def _decode_any(data: bytes, finite: bool) -> Any:
     stream = io.BytesIO(data)
 
     def take(size: int) -> bytes:
-        if len(chunk := stream.read(size)) != size:
+        chunk = stream.read(size)
+        if len(chunk) != size:
             raise ValueError("the data is cut short")
         return chunk
 

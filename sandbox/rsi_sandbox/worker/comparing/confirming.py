@@ -88,7 +88,7 @@ class Confirmer:
         suspects = [self.suspect(trials[at], starts[at][0], after[at][0]) for at in after]
         pairs = [(each, starts[at]) for at, each in zip(after, suspects, strict=True) if each]
         tried = Counter(kind for suspect, _ in pairs for kind in suspect.kinds())
-        # These come after the candidate's run, so a result that follows the clock is seen to.
+        # The start runs again after the candidate, which reveals a result that follows the clock.
         for hash_seed in _OTHER_HASH_SEEDS[:hash_seeds]:
             pairs = [pair for pair in pairs if _beyond_noise(*pair)]
             if pairs:

@@ -17,7 +17,8 @@ from rsi_sandbox.worker.common.errors import ProgramFailure, clean_text
 from rsi_sandbox.worker.guests.runtime import Guest
 from rsi_sandbox.worker.solving.burst import Solvable
 
-_MAX_FEEDBACK_CHARS, _MAX_TRACE_CHARS = 4000, 6000
+_MAX_FEEDBACK_CHARS = 4000
+_MAX_TRACE_CHARS = 6000
 SeedResult = dict[str, Any]
 ANY_NUMBER_OF_CALLS = 10**6  # With so many episodes, only the limit on each call holds.
 
@@ -75,7 +76,8 @@ class TaskEvaluator(ABC):
     can_batch = True  # Several programs may share one guest.
 
     def __init__(self, task: dict[str, Any], guest: type[Guest]) -> None:
-        self.task, self.guest = task, guest
+        self.task = task
+        self.guest = guest
         self.description: dict[str, Any] = {}  # The host reads it as a `protocol.Environment`.
         self.note = ""  # Tells the user how the task that is scored differs from the one given.
 
@@ -106,7 +108,8 @@ def parse_seed_result(returned: object) -> SeedResult:
     result: SeedResult = dict(returned) if isinstance(returned, Mapping) else {"score": returned}
     if "score" not in result:
         raise ProgramFailure("invalid", f"the evaluator gave {list(result)}, and no 'score'")
-    if not _is_finite_number(score := result["score"]):
+    score = result["score"]
+    if not _is_finite_number(score):
         raise ProgramFailure("invalid", f"the score is {score!r}, not a finite number")
     return result | {"score": float(score)}
 

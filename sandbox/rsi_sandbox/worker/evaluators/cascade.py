@@ -56,11 +56,13 @@ class CascadeEvaluator(ExternalEvaluator):
 
     def score(self, channel: Channel) -> Reported:
         result = self._run_stages(channel)
-        fitness, metric = result.fitness(self.task["features"]), self.task["metric"]
+        fitness = result.fitness(self.task["features"])
+        metric = self.task["metric"]
         # These evaluators report a crash as a score of 0, which would beat every negative score.
         if result.error and not fitness:
             raise ProgramFailure("error", clean_text(result.error), result.notes)
-        if (score := pick(result.metrics, metric) if metric else fitness) is None:
+        score = pick(result.metrics, metric) if metric else fitness
+        if score is None:
             raise ProgramFailure("invalid", "the evaluator gave no score", result.notes)
         notes = result.notes
         if not (metric or result.has_score):
@@ -71,7 +73,8 @@ class CascadeEvaluator(ExternalEvaluator):
         thresholds = self.task["cascade"]
         if thresholds is None or not (result := _call(channel, "evaluate_stage1")):
             self.task["cascade"] = None  # It has no stages, so there is no need to ask again.
-            if result := _call(channel, "evaluate"):
+            result = _call(channel, "evaluate")
+            if result:
                 return result
             raise ProgramFailure("invalid", "evaluator.py has no function evaluate")
         for number, threshold in zip((2, 3), thresholds, strict=False):

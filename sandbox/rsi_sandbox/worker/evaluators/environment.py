@@ -153,17 +153,26 @@ def _describe_space(space: spaces.Space[Any]) -> dict[str, Any]:
         parts = [*map(_describe_space, space.spaces.values())]
         return described | {"kind": "Dict", "parts": parts, "keys": [*map(repr, space.spaces)]}
     if isinstance(space, spaces.Box):
-        kind, low, high = "Box", space.low, space.high
+        kind = "Box"
+        low = space.low
+        high = space.high
     elif isinstance(space, spaces.Discrete):
-        kind, low, high = "Discrete", np.array(space.start), np.array(space.start + space.n - 1)
+        kind = "Discrete"
+        low = np.array(space.start)
+        high = np.array(space.start + space.n - 1)
     elif isinstance(space, spaces.MultiDiscrete):
-        kind, low, high = "MultiDiscrete", space.start, space.start + space.nvec - 1
+        kind = "MultiDiscrete"
+        low = space.start
+        high = space.start + space.nvec - 1
     elif isinstance(space, spaces.MultiBinary):
-        kind, low, high = "MultiBinary", np.zeros(space.shape), np.ones(space.shape)
+        kind = "MultiBinary"
+        low = np.zeros(space.shape)
+        high = np.ones(space.shape)
     else:
         return described
     if low.size > _MAX_LISTED_BOUNDS:
-        low, high = np.array(low.min()), np.array(high.max())
+        low = np.array(low.min())
+        high = np.array(high.max())
     described |= {"kind": kind, "shape": [int(size) for size in space.shape or ()]}
     return described | {"dtype": str(space.dtype), "low": _bounds(low), "high": _bounds(high)}
 

@@ -32,13 +32,15 @@ class ExternalEvaluator(base.TaskEvaluator):
 
     def __init__(self, task: dict[str, Any], guest: type[ExternalGuest]) -> None:
         super().__init__(task, guest)
-        self._folder, self._source = Path.cwd(), Path(task["script"]).read_text(errors="replace")
+        self._folder = Path.cwd()
+        self._source = Path(task["script"]).read_text(errors="replace")
         Path(task_copy.COMMANDS).mkdir()
         for command in ("python", "python3"):
             Path(task_copy.COMMANDS, command).symlink_to(sys.executable)
 
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
-        [program], [result] = request.programs, results
+        [program] = request.programs
+        [result] = results
         seed_results = []
         for episode, seed in enumerate(request.seeds):
             result.count_call()
@@ -70,7 +72,7 @@ class ExternalEvaluator(base.TaskEvaluator):
         try:
             score, metrics, feedback = self.score(channel)
         except ProgramFailure as failure:
-            if failure.kind != "timeout":  # Then the guest is still busy.
+            if failure.kind != "timeout":  # After a timeout, the guest is still busy.
                 failure.detail = f"{failure.detail}\n{_missing(channel)}".strip()
             raise
         if not score and "timeout" not in metrics:

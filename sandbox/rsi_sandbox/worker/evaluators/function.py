@@ -45,7 +45,8 @@ class FunctionEvaluator(base.TaskEvaluator):
         self._has_threads = threading.active_count() > 1
 
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
-        programs, seeds = request.programs, request.seeds
+        programs = request.programs
+        seeds = request.seeds
         if request.record == "trace":
             self._trace(connect, programs[0], seeds[0], results[0])
             return
@@ -60,7 +61,8 @@ class FunctionEvaluator(base.TaskEvaluator):
                     by_seed.append(self._afresh(channel, score))
         for result, by_seed in zip(results, by_program, strict=True):
             result.collect(by_seed)
-        if kind := request.record:
+        kind = request.record
+        if kind:
             draw = importlib.import_module("evaluate").draw
 
             def draw_picture(program: Any, seed: int) -> str:
@@ -94,12 +96,14 @@ class FunctionEvaluator(base.TaskEvaluator):
         known = len(sys.modules)
 
         def in_fork() -> tuple[T, float, list[str]]:
-            if self._has_threads:  # A fork has none of them, so the scorer must start them again.
+            # A fork inherits no threads, so the scorer must start them again.
+            if self._has_threads:
                 self._evaluate = importlib.reload(sys.modules["evaluate"]).evaluate
             return function(), channel.time_left, self._libraries(list(sys.modules)[known:])
 
         result, channel.time_left, imported = afresh(in_fork, 3 * self.task["timeout"] + 10)
-        for name in imported:  # Or each call would pay for an import inside `evaluate`.
+        # Loading them now saves each call from paying for an import inside `evaluate`.
+        for name in imported:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
         return result
@@ -160,9 +164,12 @@ class _Program:
     """Forwards calls to the guest. Its attributes are private so as not to hide the program's."""
 
     def __init__(self, channel: Channel, log: CallLog | None, *, finite: bool) -> None:
-        self._channel, self._log, self._finite = channel, log, finite
+        self._channel = channel
+        self._log = log
+        self._finite = finite
         self._failure: ProgramFailure | None = None
-        self._lock, self._is_used = threading.Lock(), False
+        self._lock = threading.Lock()
+        self._is_used = False
 
     def __getattr__(self, name: str) -> Any:
         match self._request(name, None):

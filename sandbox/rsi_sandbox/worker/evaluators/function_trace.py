@@ -10,7 +10,9 @@ import numpy as np
 from rsi_sandbox.worker.common.errors import clean_text
 from rsi_sandbox.worker.common.in_place import Arguments
 
-_FIRST_CALLS, _LAST_CALLS, _MAX_FUNCTIONS = 4, 2, 8
+_FIRST_CALLS = 4
+_LAST_CALLS = 2
+_MAX_FUNCTIONS = 8
 _MAX_VALUE_CHARS = 200
 
 
@@ -20,7 +22,8 @@ class _Preview(reprlib.Repr):
     def __init__(self) -> None:
         super().__init__()
         self.maxlist = self.maxtuple = self.maxset = self.maxdict = 12
-        self.maxstring, self.maxlevel = 80, 3
+        self.maxstring = 80
+        self.maxlevel = 3
 
     def repr_ndarray(self, value: Any, level: int) -> str:
         text = np.array2string(value, precision=4, threshold=16, edgeitems=3, separator=", ")

@@ -17,7 +17,8 @@ class InProcessEvaluator(TaskEvaluator):
 
     def __init__(self, evaluator: TaskEvaluator) -> None:
         super().__init__(evaluator.task, _EvaluatingGuest)
-        self.can_batch, self.description = evaluator.can_batch, evaluator.description
+        self.can_batch = evaluator.can_batch
+        self.description = evaluator.description
         self.note = evaluator.note
         _EvaluatingGuest.inner = evaluator
 
@@ -25,7 +26,8 @@ class InProcessEvaluator(TaskEvaluator):
         return _EvaluatingGuest.inner.solvable(connect)
 
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
-        programs, seeds = request.programs, request.seeds
+        programs = request.programs
+        seeds = request.seeds
         with connect(programs, len(programs) * len(seeds)) as channel:
             runtime.start_guest(channel, self.guest)
             reply = channel.exchange(pickle.dumps(request))
@@ -37,7 +39,8 @@ class InProcessEvaluator(TaskEvaluator):
                 ]
                 result.feedback = clean_text(claimed["feedback"])
                 result.recording = base64.b64encode(base64.b64decode(claimed["recording"])).decode()
-                result.episodes, result.steps = len(seeds), min(abs(int(claimed["steps"])), 1 << 40)
+                result.episodes = len(seeds)
+                result.steps = min(abs(int(claimed["steps"])), 1 << 40)
                 json.dumps(vars(result), allow_nan=False)
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError):
             results[:] = [ProgramResult() for _ in results]

@@ -31,7 +31,8 @@ def observation_names(env: Any) -> list[str]:
         seen.append(env.step(np.zeros(env.action_space.shape))[0])
         quantities.append(np.concatenate([data.qpos, data.qvel, data.xpos.ravel()]))
     is_equal = (np.array(seen)[:, :, None] == np.array(quantities)[:, None]).all(0)
-    is_equal &= np.any(seen, 0)[:, None]  # Too many things are always zero.
+    # A constant zero could be any part of the model, so it gets no name.
+    is_equal &= np.any(seen, 0)[:, None]
     return [names[row.argmax()] if row.any() else "" for row in is_equal]
 
 

@@ -44,7 +44,8 @@ class PolicyEvaluator(base.TaskEvaluator):
     def evaluate(self, connect: Connect, request: Request, results: list[ProgramResult]) -> None:
         size = max(1, _MAX_EPISODES_AT_ONCE // len(request.programs))
         if self._is_own and not request.record:
-            size, self._own_envs = 1, [self._make_env() for _ in request.programs]
+            size = 1
+            self._own_envs = [self._make_env() for _ in request.programs]
         try:
             self._run_batches(connect, request, results, size)
         finally:
@@ -79,7 +80,8 @@ class PolicyEvaluator(base.TaskEvaluator):
         lengths = [0] * count
         env_seeds = list(own_seeds) or seeds * len(programs)
         policy_seeds = [base.policy_seed(seed) for seed in seeds]
-        doc, timeout = self.description["doc"], self.task["timeout"]
+        doc = self.description["doc"]
+        timeout = self.task["timeout"]
         try:
             with connect(programs, count) as channel:
                 start_guest(channel, self.guest, programs, policy_seeds, self._spaces, doc, timeout)
@@ -111,15 +113,18 @@ class PolicyEvaluator(base.TaskEvaluator):
         returns = [0.0] * len(envs)
         metrics: list[Any] = [None] * len(envs)
         episode_rngs = [rngs.EpisodeRngs(seed) for seed in seeds]
-        current, observations = rngs.current, []
+        current = rngs.current
+        observations = []
         for env, seed, own_rngs in zip(envs, seeds, episode_rngs, strict=True):
             current[0] = own_rngs
             observations.append(env.reset(seed=seed)[0])
         steps = [env.step for env in envs]
-        live, ended = list(range(len(envs))), list[int]()
+        live = list(range(len(envs)))
+        ended = list[int]()
         for length in range(1, limit + 1):
             chosen = self._decode(channel.exchange(self._encode(live, observations, ended)), live)
-            observations, ended = [], []
+            observations = []
+            ended = []
             try:
                 for episode, action in zip(live, chosen):  # noqa: B905 (hot loop)
                     current[0] = episode_rngs[episode]
@@ -134,8 +139,10 @@ class PolicyEvaluator(base.TaskEvaluator):
             except Exception as error:
                 message = f"the environment refused action {action}: {summarise(error)}"
                 raise ProgramFailure("invalid", message, episode=episode) from None
-            if ended and not (live := [episode for episode in live if episode not in ended]):
-                break
+            if ended:
+                live = [episode for episode in live if episode not in ended]
+                if not live:
+                    break
         channel.exchange(PICKLED + pickle.dumps(([], [])))
         return returns, metrics
 

@@ -7,8 +7,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-_MAX_INPUTS, _MAX_OUTPUTS, _MAX_ACTIONS_LISTED = 24, 8, 12
-_SPREAD_ROWS, _FINAL_ROWS = 12, 4
+_MAX_INPUTS = 24
+_MAX_OUTPUTS = 8
+_MAX_ACTIONS_LISTED = 12
+_SPREAD_ROWS = 12
+_FINAL_ROWS = 4
 
 
 class Watched(gym.Wrapper[Any, Any, Any, Any]):
@@ -35,7 +38,8 @@ def describe(episodes: Sequence[Watched]) -> str:
     """Sums up all of the episodes, and lists some steps of the first, which is the worst."""
     lines = [f"In {len(episodes)} of its episodes, which include its worst:"]
     for is_terminated, words in ((True, "ended in a terminal state"), (False, "ran out of time")):
-        if group := [each for each in episodes if each.is_terminated == is_terminated]:
+        group = [each for each in episodes if each.is_terminated == is_terminated]
+        if group:
             lengths = _span([len(each.rewards) for each in group])
             returns = _span([sum(each.rewards) for each in group])
             last = _span([each.rewards[-1] for each in group])
@@ -71,7 +75,8 @@ def _steps(episode: Watched) -> list[str]:
     spread = {round(n * count / _SPREAD_ROWS) for n in range(_SPREAD_ROWS)}
     lines = ["step | observation | action | reward"]
     for step in sorted(n for n in {*spread, *range(count - _FINAL_ROWS, count)} if 0 <= n < count):
-        seen, action = _listed(episode.observations[step]), _listed(episode.actions[step])
+        seen = _listed(episode.observations[step])
+        action = _listed(episode.actions[step])
         lines.append(f"{step} | {seen} | {action} | {episode.rewards[step]:.3g}")
     return [*lines, f"end | {_listed(episode.observations[-1])}"]
 

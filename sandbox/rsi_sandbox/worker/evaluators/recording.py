@@ -18,7 +18,9 @@ from rsi_sandbox.worker.evaluators import graphics
 Pixels = NDArray[np.uint8]
 _MAX_FRAMES = 3000
 _MAX_RATE = 60  # Screens show no more, and MuJoCo draws slowly without a GPU.
-_MAX_SMALL_FRAMES, _SMALL_SIDE, _SMALL_RATE = 400, 300, 20
+_MAX_SMALL_FRAMES = 400
+_SMALL_SIDE = 300
+_SMALL_RATE = 20
 _HEADER = struct.Struct("<HHf")
 
 
@@ -57,7 +59,8 @@ class _VideoWriter:
 class _SmallFrameWriter:
     def __init__(self, rate: float) -> None:
         self.stride = math.ceil(rate / _SMALL_RATE)
-        self._rate, self._frames = rate / self.stride, list[Pixels]()
+        self._rate = rate / self.stride
+        self._frames = list[Pixels]()
 
     def write(self, frame: Pixels) -> None:
         step = math.ceil(max(frame.shape[:2]) / _SMALL_SIDE)
@@ -115,7 +118,8 @@ class Recorder(gym.Wrapper[Any, Any, Any, Any]):
         step = next(self._steps, None)
         if step is not None and step % self._writer.stride == 0 and not self._error:
             try:
-                if (frame := self.env.render()) is None:
+                frame = self.env.render()
+                if frame is None:
                     raise ValueError("it draws no rgb_array frames")
                 self._writer.write(np.ascontiguousarray(frame, np.uint8))
             except NotImplementedError:

@@ -34,13 +34,16 @@ class ExternalGuest(ABC):
     """Writes the program into a copy of the task, and runs the task's scorer on it."""
 
     def __init__(self, task: dict[str, Any], folder: Path, program: str, seed: int) -> None:
-        self.task, self.seed, self._program = task, seed, program
+        self.task = task
+        self.seed = seed
+        self._program = program
         self.is_alone = folder.is_relative_to(PRIVATE_ROOT)
         # Scorers expect real streams, with a buffer and a way to reconfigure them.
         sys.stdout = sys.stderr = os.fdopen(1, "w", 1, "utf-8", "replace", closefd=False)
         rngs.seed_globals(seed)
         copy = task_copy.enter_copy(folder, task["name"])
-        self._above, self.script = copy.parent, copy / task["script"]
+        self._above = copy.parent
+        self.script = copy / task["script"]
         self.path = copy / f"rsi_candidate{task['suffix']}"
         self.path.write_text(program, "utf-8")
         os.chdir(self.script.parent)
@@ -84,16 +87,20 @@ class CascadeGuest(ExternalGuest):
 
     def run(self, step: str) -> dict[str, Any] | None:
         """Returns None if there is no such function."""
-        if not (function := getattr(importlib.import_module(self.script.stem), step, None)):
+        function = getattr(importlib.import_module(self.script.stem), step, None)
+        if not function:
             return None
-        if hasattr(result := function(str(self.path)), "cr_frame"):
+        result = function(str(self.path))
+        if hasattr(result, "cr_frame"):
             result = runtime.make_awaiter("asyncio")(result)
-        if not isinstance(metrics := getattr(result, "metrics", result), Mapping):
+        metrics = getattr(result, "metrics", result)
+        if not isinstance(metrics, Mapping):
             raise ProgramFailure("invalid", f"{step} returned {result!r}, not a dict of metrics")
         numbers = _numbers(metrics)
         notes = {str(k): v for k, v in metrics.items() if str(k) not in numbers}
         notes |= getattr(result, "artifacts", None) or {}
-        errors = [v for key in ("error", "error_message") if isinstance(v := notes.get(key), str)]
+        messages = [notes.get("error"), notes.get("error_message")]
+        errors = [each for each in messages if isinstance(each, str)]
         return {
             "metrics": numbers,
             "flags": [str(k) for k, v in metrics.items() if isinstance(v, bool)],
@@ -120,7 +127,8 @@ class ShinkaGuest(ExternalGuest):
                 raise ProgramFailure("crash", f"sys.exit({error.code!r}) was called") from None
         if not (results / "correct.json").exists():
             raise ProgramFailure("invalid", "evaluate.py wrote no correct.json")
-        if not (check := json.loads((results / "correct.json").read_text())).get("correct"):
+        check = json.loads((results / "correct.json").read_text())
+        if not check.get("correct"):
             raise ProgramFailure("invalid", str(check.get("error") or "the result is not correct"))
         report = json.loads((results / "metrics.json").read_text())
         public = report.get("public") or {}
@@ -136,7 +144,8 @@ class ScriptGuest(ExternalGuest):
     """Runs a SkyDiscover `evaluate.sh` on this machine's tools, in place of the task's image."""
 
     def run(self, step: str) -> reports.Reported:
-        folder, script = self.script.parent, self.script.read_bytes()
+        folder = self.script.parent
+        script = self.script.read_bytes()
         if self.is_alone:
             task_copy.copy_folder(folder, BENCHMARK_FOLDER)
             folder = BENCHMARK_FOLDER

@@ -19,7 +19,8 @@ class FunctionGuest:
     """
 
     def __init__(self, seed: int, times_lines: bool = False) -> None:
-        self._seed, self._timer = seed, LineTimer() if times_lines else None
+        self._seed = seed
+        self._timer = LineTimer() if times_lines else None
 
     def handle(self, request: bytes) -> bytes:
         runtime.progress[0] = perf_counter()

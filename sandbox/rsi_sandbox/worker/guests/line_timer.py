@@ -9,8 +9,11 @@ from typing import Any
 
 from rsi_sandbox.worker.guests.runtime import FILENAME
 
-_MIN_SECONDS, _MAX_SECONDS = 0.05, 3.0  # Timing lines is slow, so it stops after the second.
-_MAX_LINES, _MIN_SHARE = 6, 0.03
+# Timing each line is slow, so it stops after `_MAX_SECONDS`.
+_MIN_SECONDS = 0.05
+_MAX_SECONDS = 3.0
+_MAX_LINES = 6
+_MIN_SHARE = 0.03
 
 
 class LineTimer:
@@ -40,7 +43,8 @@ class LineTimer:
         if frame.f_code.co_filename != FILENAME:
             return None
         if self._line:
-            self._seconds[self._line] += (seconds := time.perf_counter() - self._since)
+            seconds = time.perf_counter() - self._since
+            self._seconds[self._line] += seconds
             self._total += seconds
         running = frame.f_back if event == "return" else frame
         while running and running.f_code.co_filename != FILENAME:

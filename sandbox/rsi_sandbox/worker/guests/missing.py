@@ -25,7 +25,8 @@ class MissingWatcher:
             for node in ast.parse(program).body:
                 match node:
                     case ast.Import([ast.alias(name), *_]) | ast.ImportFrom(str(name), _, 0):
-                        if not importlib.util.find_spec(top := name.partition(".")[0]):
+                        top = name.partition(".")[0]
+                        if not importlib.util.find_spec(top):
                             self._lines[f"No module named {top!r}"] = None
         return "\n".join(self._lines)
 

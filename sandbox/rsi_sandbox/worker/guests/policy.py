@@ -15,7 +15,8 @@ from rsi_sandbox.worker.common import actions, rngs
 from rsi_sandbox.worker.common.errors import ProgramFailure, seed_timeout
 from rsi_sandbox.worker.guests import runtime
 
-RAW, PICKLED = b"r", b"p"
+RAW = b"r"
+PICKLED = b"p"
 """A request's first byte says what follows: raw observations, or pickled (live, observations)."""
 
 
@@ -51,15 +52,18 @@ class PolicyGuest:
         solution = runtime.run_module(code).get("Solution")
         if not isinstance(solution, type):
             raise ProgramFailure("invalid", "the program must define a top-level class Solution")
-        observation_space, action_space = self._observation_space, self._action_space
+        observation_space = self._observation_space
+        action_space = self._action_space
         if spaces:
             observation_space, action_space = pickle.loads(spaces)
             observation_space.seed(seed)
             action_space.seed(seed)
         policy = _construct(solution, observation_space, action_space, doc)
-        if reset := getattr(policy, "reset", None):
+        reset = getattr(policy, "reset", None)
+        if reset:
             self._await(reset(seed=seed) if _accepts(reset, "seed") else reset())
-        if (act := getattr(policy, "act", None)) is None:
+        act = getattr(policy, "act", None)
+        if act is None:
             raise ProgramFailure("invalid", "Solution must define act(self, observation)")
         is_async = inspect.iscoroutinefunction(act)
         self._acts.append((lambda observation: self._await(act(observation))) if is_async else act)
@@ -78,8 +82,12 @@ class PolicyGuest:
             if not live:
                 return b""
         chosen = []
-        acts, episode_rngs, spent, timeout = self._acts, self._rngs, self._spent, self._timeout
-        progress, current = runtime.progress, rngs.current
+        acts = self._acts
+        episode_rngs = self._rngs
+        spent = self._spent
+        timeout = self._timeout
+        progress = runtime.progress
+        current = rngs.current
         began = perf_counter()
         for episode, observation in zip(self._live, observations):  # noqa: B905 (hot loop)
             progress[0] = began
@@ -103,9 +111,11 @@ class PolicyGuest:
         if len(live) == len(self._live):
             return
         for episode in sorted(set(self._live).difference(live)):
-            runtime.progress[0], runtime.progress[1] = perf_counter(), episode
+            runtime.progress[0] = perf_counter()
+            runtime.progress[1] = episode
             rngs.current[0] = self._rngs[episode]
-            if close := getattr(self._policies[episode], "close", None):
+            close = getattr(self._policies[episode], "close", None)
+            if close:
                 self._await(close())
         self._live = live
 
@@ -123,7 +133,8 @@ def _construct(solution: type[Any], observation_space: Any, action_space: Any, d
 
 def _accepts(function: Any, name: str) -> bool:
     """Say whether a function takes this argument, without the cost of `inspect.signature`."""
-    if (code := getattr(function, "__code__", None)) is None:
+    code = getattr(function, "__code__", None)
+    if code is None:
         return True
     named = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     return name in named or bool(code.co_flags & inspect.CO_VARKEYWORDS)

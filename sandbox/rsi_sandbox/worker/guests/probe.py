@@ -13,7 +13,8 @@ class ProbeGuest:
     """Tries what a guest should not be able to do, and replies with what was stopped."""
 
     def __init__(self, settings: WorkerSettings) -> None:
-        self._root, self._too_many_bytes = settings.root, (settings.memory_mb + 64) << 20
+        self._root = settings.root
+        self._too_many_bytes = (settings.memory_mb + 64) << 20
 
     def handle(self, request: bytes) -> bytes:
         stopped = {
@@ -36,7 +37,8 @@ def _refused(attempt: Callable[[], object]) -> bool:
 
 def _children_stay_in_group() -> bool:
     group = os.getpgrp()
-    if (pid := os.fork()) == 0:
+    pid = os.fork()
+    if pid == 0:
         os.setsid()
         os._exit(os.getpgrp() != group)
     return os.waitpid(pid, 0)[1] == 0

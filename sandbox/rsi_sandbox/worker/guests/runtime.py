@@ -110,13 +110,16 @@ def _run_without_loop(coroutine: "types.CoroutineType[Any, Any, Any]") -> Any:
 def _to_failure(error: BaseException) -> ProgramFailure:
     frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == FILENAME]
     detail = "".join(traceback.format_list(frames[-6:]) + traceback.format_exception_only(error))
-    kind, message = "error", summarise(error)
+    kind = "error"
+    message = summarise(error)
     if isinstance(error, SyntaxError):
         kind = "syntax"
     elif isinstance(error, MemoryError):
-        kind, message = "memory", "the program used too much memory (see --memory)"
+        kind = "memory"
+        message = "the program used too much memory (see --memory)"
     elif isinstance(error, SystemExit):
-        kind, message = "crash", f"the program called sys.exit({error.code!r})"
+        kind = "crash"
+        message = f"the program called sys.exit({error.code!r})"
     if frames:
         message = f"{message[:450]} (line {frames[-1].lineno})"
     return ProgramFailure(kind, message, detail, int(progress[1]))

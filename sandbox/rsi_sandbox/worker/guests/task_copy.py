@@ -6,7 +6,9 @@ from pathlib import Path
 
 from rsi_sandbox.worker.common.settings import PARENT_FOLDER
 
-SHIMS, COMMANDS = ".shims", ".bin"  # The worker adds these folders to the task's files.
+# The worker adds these folders to the task's files.
+SHIMS = ".shims"
+COMMANDS = ".bin"
 
 
 def enter_copy(task: Path, name: str) -> Path:
@@ -14,7 +16,8 @@ def enter_copy(task: Path, name: str) -> Path:
     above = Path.cwd() / "tasks"
     if (task / PARENT_FOLDER).exists():
         copy_folder(task / PARENT_FOLDER, above)
-    copy_folder(task, copy := above / name)
+    copy = above / name
+    copy_folder(task, copy)
     os.chdir(copy)
     sys.path[:0] = [str(copy), str(task / SHIMS)]
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))

@@ -22,7 +22,8 @@ class Confinement:
     """Prepares the limits once in a fork server, so that each guest only has to call `enter`."""
 
     def __init__(self, settings: WorkerSettings, scratch: Path) -> None:
-        self._settings, self._rules = settings, _landlock_rules(settings, scratch)
+        self._settings = settings
+        self._rules = _landlock_rules(settings, scratch)
         self._filter = seccomp.compile_filter(
             block_signals=not landlock.SCOPES_SIGNALS, has_own_machine=settings.has_own_machine
         )

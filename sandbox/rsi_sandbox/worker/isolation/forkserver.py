@@ -48,7 +48,8 @@ class ForkServer:
             self.replace_guest(sorted(modules))
             self.read_exit_status()
         assert self._next is not None
-        guest, self._next = self._next, None
+        guest = self._next
+        self._next = None
         return guest
 
     def replace_guest(self, modules: Sequence[str] = ()) -> None:
@@ -61,7 +62,8 @@ class ForkServer:
         if not reply:
             raise SystemExit("the fork server died")
         status, pid = map(int, reply.split())
-        self._reply_pending, self._next = False, (pid, pipes)
+        self._reply_pending = False
+        self._next = (pid, pipes)
         return status
 
 
@@ -79,7 +81,8 @@ def _serve(scorer: socket.socket, settings: WorkerSettings, folder: Path, main: 
             while request := scorer.recv(4096):
                 status = _end_guest(guest, scratch) if guest else 0
                 guest = None
-                if modules := json.loads(request):
+                modules = json.loads(request)
+                if modules:
                     _preload(modules)
                     confinement.measure_baseline()
                 output = _output_file() if settings.is_external else _output_pipe()
@@ -98,7 +101,8 @@ def _preload(modules: list[str]) -> None:
         with contextlib.suppress(Exception):
             importlib.import_module(module)
     # scikit-learn finds its thread pools through this. A guest may not read /proc, and need not.
-    if threadpoolctl := sys.modules.get("threadpoolctl"):
+    threadpoolctl = sys.modules.get("threadpoolctl")
+    if threadpoolctl:
         vars(threadpoolctl)["_HAS_PROCFS"] = False
     gc.freeze()
 
@@ -121,7 +125,8 @@ def _output_file() -> tuple[int, int]:
 def _start_guest(
     confinement: Confinement, main: GuestMain, output: int, prints: int
 ) -> tuple[int, list[int]]:
-    (requests, to_guest), (from_guest, replies) = os.pipe(), os.pipe()
+    requests, to_guest = os.pipe()
+    from_guest, replies = os.pipe()
 
     def become_guest() -> None:
         confinement.enter()

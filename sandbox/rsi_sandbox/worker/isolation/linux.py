@@ -12,7 +12,10 @@ from typing import Any
 IS_LINUX = sys.platform == "linux"
 libc = ctypes.CDLL(None, use_errno=True)
 
-_SET_PDEATHSIG, _SET_DUMPABLE, _SET_CHILD_SUBREAPER, _SET_NO_NEW_PRIVS = 1, 4, 36, 38
+_SET_PDEATHSIG = 1
+_SET_DUMPABLE = 4
+_SET_CHILD_SUBREAPER = 36
+_SET_NO_NEW_PRIVS = 38
 _CAPABILITY_VERSION_3 = 0x20080522
 _MAX_OPEN_FILES = os.sysconf("SC_OPEN_MAX")
 
@@ -54,7 +57,8 @@ def drop_privileges() -> None:
 
 def fork(target: Callable[..., None], *args: Any, keep: Iterable[int]) -> int:
     """Run `target` in a child that holds stdout, stderr and `keep`, and no other descriptor."""
-    if pid := os.fork():
+    pid = os.fork()
+    if pid:
         return pid
     try:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)

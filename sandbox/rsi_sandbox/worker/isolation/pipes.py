@@ -71,7 +71,8 @@ class PipeChannel:
             self._wait(writable, began)
 
     def _read_rest(self, start: bytes, began: float) -> bytes:
-        data, chunk = bytearray(start), start
+        data = bytearray(start)
+        chunk = start
         while chunk:
             if len(data) >= 4:
                 size = LENGTH.unpack_from(data)[0]
@@ -80,17 +81,21 @@ class PipeChannel:
                 if len(data) - 4 == size:
                     return bytes(data)
             self._wait(self._readable, began)
-            data += (chunk := os.read(self.from_guest, 1 << 16))
+            chunk = os.read(self.from_guest, 1 << 16)
+            data += chunk
         raise GuestDied
 
     def _wait(self, pipe: select.poll, began: float) -> None:
-        call, call_began = self.progress[:1].tobytes(), monotonic()
+        call = self.progress[:1].tobytes()
+        call_began = monotonic()
         while True:
             now = monotonic()
             if now - began > self.time_left:
                 raise errors.seed_timeout(self.timeout, self.episode())
-            if (latest := self.progress[:1].tobytes()) != call:
-                call, call_began = latest, now
+            latest = self.progress[:1].tobytes()
+            if latest != call:
+                call = latest
+                call_began = now
             elif now - call_began > self.call_timeout:
                 message = f"one call took over {self.call_timeout:g} s"
                 raise errors.ProgramFailure("timeout", message, episode=self.episode())

@@ -39,7 +39,8 @@ class GuestPool:
         if not settings.is_external:
             self._heavy = ForkServer(settings, scratch / "heavy", main)
         self._shares_core = linux.IS_LINUX and not settings.is_external
-        self._progress, self._memory_mb = progress, settings.memory_mb
+        self._progress = progress
+        self._memory_mb = settings.memory_mb
         self._watched: list[Watched] = []
         self.timeout = self.call_timeout = 60.0
 

@@ -61,14 +61,20 @@ _SIGNALS: _Calls = {
 }
 
 _ARCHITECTURES = {"x86_64": (0, 0xC000003E), "aarch64": (1, 0xC00000B7)}
-_LOAD, _JUMP_IF_EQUAL, _JUMP_IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
-_NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
+_LOAD = 0x20
+_JUMP_IF_EQUAL = 0x15
+_JUMP_IF_AT_LEAST = 0x35
+_RETURN = 0x06
+_NUMBER = 0
+_ARCHITECTURE = 4
+_FIRST_ARGUMENT = 16
 # An instruction is (operation, how far to jump if true, how far if false, operand).
 _ALLOW = (_RETURN, 0, 0, 0x7FFF0000)
 _IGNORE = (_RETURN, 0, 0, 0x50000)
 _REFUSE = (_RETURN, 0, 0, 0x50000 | errno.EPERM)
 _X32_CALLS = 0x40000000
-_SET_SECCOMP, _MODE_FILTER = 22, 2
+_SET_SECCOMP = 22
+_MODE_FILTER = 2
 
 
 def compile_filter(*, block_signals: bool, has_own_machine: bool = False) -> bytes | None:

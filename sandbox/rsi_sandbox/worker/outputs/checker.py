@@ -23,7 +23,7 @@ from rsi_sandbox.worker.outputs.lines import Rules
 
 _STREAMS = {"stdout": 1, "stderr": 2}
 _DEFAULT_TOLERANCE = 1e-9
-_MAX_BYTES = 16 << 20  # So much is read of one run's streams, and so much again of its files.
+_MAX_BYTES = 16 << 20  # This limit holds for a run's streams, and again for its files.
 _MAX_FILES = 200
 _RUNS_BEFORE_REFUSING = 4
 _MAX_RUNS_KEPT = 6
@@ -121,7 +121,8 @@ class OutputsChecker:
                 results[name] = compare_content(contents[:-1], contents[-1], rules)
             else:
                 results[name] = Result("is no longer written", 1, 0)
-        if all(len(each) == len(steady) for each in starts):  # Else the start's file names vary.
+        # Otherwise the start's own file names vary from run to run.
+        if all(len(each) == len(steady) for each in starts):
             for name in ours.keys() - results.keys():
                 results[name] = Result("is written, which the start does not do", 0, 0)
         differences = (f"{n} {each.difference}" for n, each in results.items() if each.difference)

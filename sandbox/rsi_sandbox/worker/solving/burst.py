@@ -103,7 +103,7 @@ def _optimise(
     if job["state"]:
         optimiser.load(base64.b64decode(job["state"]))
     deadline = time.monotonic() + job["seconds"]
-    limit = job["evaluations"] - 1  # One went to getting the function's own result.
+    limit = job["evaluations"] - 1  # One evaluation was spent on the function's own result.
     with np.errstate(all="ignore"):
         while not optimiser.is_done and objective.count < limit and time.monotonic() < deadline:
             optimiser.step(objective)

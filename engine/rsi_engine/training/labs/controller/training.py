@@ -20,7 +20,8 @@ _VALUES: dict[str, Callable[[Array], Array]] = {
     "gain": lambda share: 3 * share,
     "log regret": lambda share: -np.log10(1.03 - share),
 }
-_DESIGNS = [("gain", 0.02), ("log regret", 0.0), ("log regret", 0.05)]  # With a margin for each.
+# Each is a reward, and a margin.
+_DESIGNS = [("gain", 0.02), ("log regret", 0.0), ("log regret", 0.05)]
 _DISCOUNT = 0.98
 _EXPLORATION = (0.04, 0.1, 0.25)
 

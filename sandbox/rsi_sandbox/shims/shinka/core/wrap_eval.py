@@ -23,7 +23,8 @@ def run_shinka_eval(
     **_optimisations: object,
 ) -> tuple[dict[str, Any], bool, str | None]:
     """Run the experiment and write its results, ignoring options that do not affect the score."""
-    errors, results = list[str](), []
+    errors = list[str]()
+    results = []
     metrics: dict[str, Any] = {"combined_score": 0.0}
     try:
         began = time.perf_counter()
