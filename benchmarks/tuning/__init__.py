@@ -3,6 +3,11 @@
 A run's normalised regret is how far its best loss is above the problem's lowest, as a share of how
 far the median of the space is. It takes about an hour, most of it in the other tools, whose results
 are then kept.
+
+A usual start is the script's own values, or the table's nearest to its library's defaults or to
+ResNet. A poor one is the worst of 8 random draws. Optuna has its default settings, and is told the
+order of a list of numbers. The samplers are called directly, so the runs that measure noise and
+test a winner are not counted.
 """
 
 import statistics

@@ -1,4 +1,8 @@
-"""Measures what random actions and the best constant action earn, as baselines for a policy."""
+"""Measures what random actions and the best constant action earn, as baselines for a policy.
+
+The constant is picked on fresh seeds by successive halving. A small discrete space has all of its
+actions tried. Any other gets a spread of them, so a better constant may exist.
+"""
 
 import asyncio
 import math

@@ -2,6 +2,9 @@
 
 A trial is hopeless if, twice in a row, it prints a value that is worse than what each of the best
 finished trials had printed by then, and worse than the leader's score.
+
+The first trials and every sixteenth run to their end, so that settings which learn slowly can show
+their worth. No trial is stopped if its results must be the start's, or if it has several seeds.
 """
 
 import heapq

@@ -1,4 +1,9 @@
-"""Works out how much better one program's scores are than another's, and how sure that is."""
+"""Works out how much better one program's scores are than another's, and how sure that is.
+
+The interval is Student's. With ten or more pairs of timings it is Yuen's, which leaves out the
+fifth at each end, since a busy machine spoils a few runs. A winner must then be better in the plain
+mean too.
+"""
 
 import math
 import statistics

@@ -1,4 +1,8 @@
-"""Finds out how noisy a task's scores are, by scoring the starting program a few more times."""
+"""Finds out how noisy a task's scores are, by scoring the starting program a few more times.
+
+If the start fails on fresh seeds, or only repeats known scores on them, the run keeps to `--seeds`.
+That check cannot see through a noisy score, or one that takes few values.
+"""
 
 import statistics
 from collections.abc import Sequence

@@ -1,4 +1,9 @@
-"""Picks the winner of a search that has ended, on scores that took no part in the search."""
+"""Picks the winner of a search that has ended, on scores that took no part in the search.
+
+The finalists are scored on new repeats, the worse half is dropped, and so on until one is left.
+Between equals, the shorter program wins. Exact validation instances cannot be repeated, so the
+finalists share them with the test, whose interval is widened for that choice (Bonferroni).
+"""
 
 import math
 from collections.abc import Iterable

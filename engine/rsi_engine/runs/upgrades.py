@@ -2,6 +2,17 @@
 
 The reader upgrades every stored event, applies it, and then calls `fill_in`.
 No other module asks which format a run has.
+
+Stored runs depend on these internal names, which must keep their spelling:
+
+- The class names and fields of events and commands, and of every record inside them, such as
+  `Spec`, `TaskSpec`, `Observation` and `TuningChain`. To rename one in Python, use
+  `field(name=...)`.
+- The modules `rsi_sandbox.environments.blackjack` and `.bitcoin`, which are in environment ids.
+- The keys in checkpoints, the labels passed to `state.rng`, and the DQN controller's features.
+
+A program's fingerprint depends on the version of Python, so a run that is resumed under another
+version may score a duplicate again.
 """
 
 from collections.abc import Mapping

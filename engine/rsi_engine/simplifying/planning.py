@@ -1,4 +1,9 @@
-"""Decides whether to shorten a winning policy, how much it may lose, and what that may cost."""
+"""Decides whether to shorten a winning policy, how much it may lose, and what that may cost.
+
+If the winner passes the environment's threshold, no short program may lose more than its margin
+over that. Shortening is skipped if few episodes are left, or if the winner is no better than a
+constant.
+"""
 
 from rsi_engine.runs import events
 from rsi_engine.runs.state.policy_costs import MIN_SHORTENING_EPISODES

@@ -3,6 +3,10 @@
 Trials drop, tune and round, and are compared with the winner on one set of fresh seeds. A few of
 them are then tested against the winner on other seeds. Every loss is measured from the winner
 itself, so small losses cannot add up unseen.
+
+Dropping and tuning take turns for as long as the score recovers, and the best few are then rounded
+to one or two digits. The finalists' bounds hold together with 95% confidence, though a failure too
+rare to come up on the test's seeds is not seen.
 """
 
 import math

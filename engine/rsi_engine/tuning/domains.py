@@ -1,4 +1,9 @@
-"""Guesses the values to try for a parameter, and checks the values that a user gives it."""
+"""Guesses the values to try for a parameter, and checks the values that a user gives it.
+
+The first of these applies: what the source declares, the usual range for a well-known name, both
+values of a boolean, or a range around the present value. That range is logarithmic, or on a logit
+scale for a number just under 1.
+"""
 
 import math
 

@@ -34,14 +34,22 @@ def missing_extra(name: str) -> str:
     extra = EXTRAS[name]
     if all(importlib.util.find_spec(module) for module in extra.modules):
         return ""
-    return f"pip install {extra.packages}"
+    return _install_command(extra.packages)
 
 
 def missing_torch() -> str:
     """Returns the command that installs torch, if a light install has left it out."""
     if importlib.util.find_spec("torch"):
         return ""
-    return f"{shlex.quote(sys.executable)} -m pip install torch"
+    return _install_command("torch")
+
+
+def _install_command(packages: str) -> str:
+    """Returns the command that installs packages beside rsi-tui. uv's environments have no pip."""
+    python = shlex.quote(sys.executable)
+    if importlib.util.find_spec("pip"):
+        return f"{python} -m pip install {packages}"
+    return f"uv pip install --python {python} {packages}"
 
 
 def memory_mb() -> int:

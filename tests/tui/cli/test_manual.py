@@ -1,14 +1,18 @@
-"""Runs the shell commands of the tutorial and the worked examples, exactly as they are printed."""
+"""Runs the shell commands of the README and the manual, exactly as they are printed."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
-from support.cli import show
+from rsi_engine.runs.storage.run_index import known_runs
+from rsi_tui.cli.main import root
+from support.cli import rsi, show
 from support.model_server import fenced
 from support.repositories import edit, git
 
@@ -34,36 +38,107 @@ FASTER_COUNTING = "Description: Count with `collections.Counter`, whose loop is 
 )
 
 
-def follow(page, **variables):
-    script = "".join(re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL))
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FOLLOWED = ("tutorial", "repositories", "verdict", "tuning", "tasks", "training")
+NEEDS_A_MODEL = "# Needs a model.\n"
+
+
+def blocks(page):
+    return re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+def follow(name, **variables):
+    """Runs a page's commands in a folder that looks like a checkout, and returns their output."""
+    assert name in FOLLOWED
+    Path("docs").symlink_to(ROOT / "docs")
+    script = "".join(blocks(ROOT / "docs" / f"{name}.md"))
     variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-ec", script], env=os.environ | variables, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
 
 
 @pytest.mark.docker
 def test_the_tutorial():
-    follow("tutorial.md")
-    assert show("first")["verdict"]["improved"] and show("second")["origin"]
+    follow("tutorial")
+    assert show("first")["verdict"]["improved"]
+    second = show("second")
+    assert second["origin"] and second["usage"]["operators"]["tune"]["proposals"]
     assert Path("sine/program.py").read_text() == Path("second/best.py").read_text()
 
 
 @pytest.mark.docker
-def test_the_worked_examples(server):
-    Path("docs").symlink_to(ROOT / "docs")
+def test_a_library_is_sped_up(server):
     server.script = [fenced(COUNTING), FASTER_COUNTING]
     identity = {
         f"GIT_{role}_{part}": "test"
         for role in ("AUTHOR", "COMMITTER")
         for part in ("NAME", "EMAIL")
     }
-    follow("examples.md", MODEL=" ".join(server.flags), **identity)
+    follow("repositories", MODEL=" ".join(server.flags), **identity)
     assert git("library", "log", "-1", "--format=%s", "faster") == "Speed up frequencies\n"
     report = Path("speed-up/report.md").read_text()
     assert report.startswith("# Improved") and "| calls | passed |" in report
-    assert show("packed")["verdict"]["improved"]
+
+
+@pytest.mark.docker
+def test_one_patch_is_improved_and_the_other_is_refused():
+    printed = follow("verdict")
+    assert re.search(r"(?m)^Improved: [\d.]+ times as fast$", printed)
+    assert "┃" in printed and "✓ passed        calls: " in printed and "+    counts = " in printed
+    [block] = blocks(ROOT / "docs" / "verdict.md")
+    words = shlex.split(block.replace("\\\n", "").replace("faster.patch", "wrong.patch"))
+    assert re.search(r"(?m)^Refused: `most_common\(", rsi(*words[1:], code=4).stdout)
+
+
+@pytest.mark.docker
+def test_a_script_is_tuned():
+    printed = follow("tuning")
+    assert "Improved: val_loss is lower by " in printed and "10 trials, " in printed
+    assert "episode" not in printed
+
+
+@pytest.mark.docker
+def test_a_policy_and_a_heuristic_are_improved():
+    printed = follow("tasks")
+    assert [show(run.path)["verdict"]["improved"] for run in known_runs()] == [True, True]
+    assert "Best constant" in printed and "rsi-tui apply packed" in printed
+
+
+def test_a_network_is_trained_and_a_lab_is_run():
+    printed = follow("training")
+    assert "6,000 steps" in printed
+    assert "Random actions" in printed and "claims held" in printed
+
+
+def test_every_command_is_run_by_a_test_or_needs_a_model():
+    followed = [block for name in FOLLOWED for block in blocks(ROOT / "docs" / f"{name}.md")]
+    scripts = "".join((ROOT / ".ci" / name).read_text() for name in ("run", "check-install"))
+    tested = "".join(followed) + scripts
+    for page in PAGES:
+        for block in blocks(page):
+            for line in () if block.startswith(NEEDS_A_MODEL) else block.splitlines():
+                assert line.partition("  #")[0].rstrip() in tested, f"{page.name}: {line}"
+
+
+def test_every_command_and_flag_that_the_manual_names_exists():
+    context = click.Context(root)
+    commands = {name: root.get_command(context, name) for name in root.list_commands(context)}
+    flags = {
+        name: {"--help", *(flag for each in command.params for flag in each.opts)}
+        for name, command in commands.items()
+    }
+    for page in PAGES:
+        text = page.read_text()
+        lines = re.findall(r"`(rsi-tui [^`]*)`", text)
+        lines += "".join(blocks(page)).replace("\\\n", "").splitlines()
+        for name, rest in re.findall(r"(?m)^rsi-tui ([a-z]+)(.*)", "\n".join(lines)):
+            named = set(re.findall(r"--[a-z-]+", re.sub(r'"[^"]*"', "", rest)))
+            assert named <= flags[name], f"{page.name}: rsi-tui {name}{rest}"
+        for flag in re.findall(r"`(--[a-z-]+)", text):
+            assert any(flag in each for each in flags.values()), f"{page.name}: {flag}"
 
 
 def test_every_link_between_pages_leads_to_a_file_and_a_heading():

@@ -1,4 +1,8 @@
-"""Has a model or an agent draft a benchmark, and tries the draft in the sandbox."""
+"""Has a model or an agent draft a benchmark, and tries the draft in the sandbox.
+
+A draft goes back unless its output follows `RSI_SEED`, it is neither too short nor too long, and it
+spends its time in the code that the goal is about. Each reply is kept in the user's state folder.
+"""
 
 import dataclasses
 import re

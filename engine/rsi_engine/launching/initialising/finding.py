@@ -1,4 +1,9 @@
-"""Tries one kind of project's tests and benchmarks, and picks those that work best."""
+"""Tries one kind of project's tests and benchmarks, and picks those that work best.
+
+A benchmark counts only if a profile finds enough of its time in code that may change. Of those, the
+best match for `--goal` is taken, and then a short one that covers much of the code. A few tests
+that fail with nothing changed, as for want of a network, are left out of the check.
+"""
 
 import time
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""Works out what each model call costs, and keeps concurrent calls within `--dollars`."""
+"""Works out what each model call costs, and keeps concurrent calls within `--dollars`.
+
+Each call in flight holds back its worst case, so a lower `--max-tokens` lets more run near the
+limit. A call that the server refuses costs nothing. One that breaks off counts at its worst case,
+and a reply with no token counts is charged a token for each byte.
+"""
 
 import functools
 import math

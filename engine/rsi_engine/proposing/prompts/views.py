@@ -2,6 +2,19 @@
 
 Users' templates, which stored runs keep, read these names. So a name may be added here but never
 removed, while the engine's own classes are free to change.
+
+A template gets these variables. The prompts for plans, votes, tactics and reflections have no
+`candidate`, `shown`, `parents`, `guidance` or `problem`.
+
+    task, settings, sandbox, environment  The task, its limits, its Python and its spaces
+    start, parents, inspirations          The starting program, and lists of programs
+    candidate, shown                      The program being asked for; the one that edits apply to
+    demands                               A sentence for each guard, and for keeping the results
+    sibling                               How many of the latest candidates had the same request
+    guidance, hint, noise                 Text from the search, from the user, and on luck
+    problem                               The `kind`, `error` and `detail` of the last rejection
+    brief, is_agent, has_blocks           Whether it must be short, is for an agent, or has blocks
+    cache_point                           A mark to put after text that later prompts repeat
 """
 
 import dataclasses

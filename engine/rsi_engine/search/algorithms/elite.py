@@ -6,6 +6,9 @@ children have finished, the best of the elites and the children become the next 
 A model's proposals cost too much to wait for a whole generation. So with a model, a child can be a
 parent as soon as it is scored, the best program is the likeliest parent, and some parents are the
 best on a single seed, as in GEPA.
+
+With a model, a working start first gets five edits, and then mostly edits and remixes. A blank
+policy first gets five new programs.
 """
 
 import random

@@ -1,6 +1,8 @@
 """Implements independent sampling, the baseline that shows whether evolution helped.
 
 The parent of every proposal is the starting program, so no result affects a later proposal.
+
+With `--idea`, it writes one program for each idea, or goes round them until `--proposals`.
 """
 
 import random

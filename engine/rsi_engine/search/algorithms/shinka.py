@@ -4,6 +4,9 @@ Parents: on a random island, programs with high scores and few children are the 
 Survivors: every scored child joins its island. A full one keeps its best and drops others at
 random. At intervals, some programs move to the next island, and the model reflects on recent
 programs to write recommendations for later prompts.
+
+A parent's weight is sigmoid(10 · (score − median) / MAD) / (1 + children). `--novelty` asks again,
+up to three times, for a program whose tokens are too like a member's.
 """
 
 import itertools

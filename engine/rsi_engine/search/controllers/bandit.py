@@ -1,4 +1,9 @@
-"""Chooses operators, and models, with an upper confidence bound (UCB) bandit."""
+"""Chooses operators, and models, with an upper confidence bound (UCB) bandit.
+
+An operator is worth its gain for its cost, which is its share of the work plus its share of the
+tokens. With `--minutes`, work is time. Otherwise it is evaluation steps, so that a seeded run
+repeats. A model is rewarded for its child's gain over the better of the parent and the start.
+"""
 
 import math
 import random

@@ -1,4 +1,9 @@
-"""Defines the `dqn` controller, whose frozen network gives each of `tune`'s moves a Q-value."""
+"""Defines the `dqn` controller, whose frozen network gives each of `tune`'s moves a Q-value.
+
+It sees the chain's age, progress and noise, the share of its gain that comes from staying alive,
+the budget left, and what the rules would do. It is fitted offline, in the controller's lab, to the
+rise in a run's best score, and it runs in NumPy.
+"""
 
 import math
 import random

@@ -1,4 +1,11 @@
-"""Holds the hand-written rules for when `tune` continues, polishes, widens or restarts."""
+"""Holds the hand-written rules for when `tune` continues, polishes, widens or restarts.
+
+A chain continues until it stops gaining. One that improved the best is followed by polishing, and
+any other by a restart, or by widening on an exact task. If the budget cannot pay for a restart, the
+best is polished for as long as that helps. If most of a chain's gain comes from staying alive, the
+rules widen and then restart. They still polish every third time, since staying alive may be the
+goal.
+"""
 
 from rsi_engine.proposing.moves import ChainProgress, Move
 

@@ -1,4 +1,14 @@
-"""Defines the kind of task that is a Harbor folder whose solution is one file."""
+"""Defines the kind of task that is a Harbor folder whose solution is one file.
+
+It needs Docker. `--image`, or else the task's `docker_image`, saves the build. The program is saved
+where `solution/solve.sh` writes its answer, or else at the path that the instruction names, or else
+as `/app/solution.py`. The start is `initial_program.*`, or the file of that name in `environment/`,
+or else empty. The reference solution is neither stored nor shown to a model.
+
+The score is the number in `reward.txt`, or the `reward`, `score` or only number in `reward.json`.
+`verifier.timeout_sec` and `environment.memory_mb` are used. Tests have no network, so any tools
+that they install must move into the Dockerfile. Several containers or files are not supported.
+"""
 
 import posixpath
 import re

@@ -1,4 +1,21 @@
-"""Defines the kind of task that is an OpenEvolve folder."""
+"""Defines the kind of task that is an OpenEvolve folder.
+
+The score is `combined_score`. Without one, it is the mean of the metrics, less booleans and
+`database.feature_dimensions`. Artifacts go into prompts. Each stage of a cascade has the whole time
+limit, and a program keeps its earlier score if a later stage fails.
+
+These settings are used: `prompt.system_message`, `max_iterations`, `random_seed`,
+`diff_based_evolution`, `max_code_length`, `evaluator.timeout`, `evaluator.cascade_*`,
+`evaluator.parallel_evaluations`, `database.num_islands` and `database.feature_dimensions`. The run
+lists the others, such as the models' weights, when it starts.
+
+It differs from OpenEvolve in four ways:
+
+- A crash, or a score of 0 with an `error`, is a failure, since a 0 would beat every negative score.
+- A `combined_score` that is a NumPy `float32` counts in every stage.
+- A failed evaluation is not retried.
+- No model is asked to judge a program.
+"""
 
 import contextlib
 import re

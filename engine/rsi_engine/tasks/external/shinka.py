@@ -1,4 +1,10 @@
-"""Defines the kind of task that is a ShinkaEvolve folder."""
+"""Defines the kind of task that is a ShinkaEvolve folder.
+
+The description is `task_sys_msg`, and the time limit is the job's `time`, or else 300 s. Both come
+from a YAML file or from the text of `run_evo.py`, which is never run. `private` metrics reach no
+prompt. `shinka.core.run_shinka_eval` is supplied, without its plots and early stopping. Any other
+of its modules needs ShinkaEvolve installed.
+"""
 
 import ast
 import re

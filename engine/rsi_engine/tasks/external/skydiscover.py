@@ -1,4 +1,13 @@
-"""Defines the kind of task that is a SkyDiscover folder."""
+"""Defines the kind of task that is a SkyDiscover folder.
+
+A plain `evaluator.py` scores as under OpenEvolve, with SkyDiscover's two stages and defaults.
+Otherwise `evaluator/Dockerfile` is built once, unless `--image` replaces it, and
+`evaluator/evaluate.sh` scores each program in a new container. The search uses `train` mode, and
+`test` mode gives the held-out score if the script reads its mode.
+
+If the image cannot be built, or with `--sandbox local`, the run says so and scores with this
+machine's packages. Benchmarks that fetch their problem with a resolver are not supported.
+"""
 
 import re
 from pathlib import Path

@@ -1,4 +1,8 @@
-"""Sets up the short CartPole that three labs use, and trains policy-gradient arms on it."""
+"""Sets up the short CartPole that three labs use, and trains policy-gradient arms on it.
+
+Episodes are capped at 200 steps. A claim is judged by the 95% interval of a difference, paired by
+seed, with no correction for there being several.
+"""
 
 import functools
 from collections.abc import Iterator, Mapping, Sequence

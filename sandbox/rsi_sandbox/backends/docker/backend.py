@@ -1,4 +1,8 @@
-"""Starts a worker in a container with no network, no privileges and limited resources."""
+"""Starts a worker in a container with no network, no privileges and limited resources.
+
+Under rootless Docker it runs as the container's root, which is the user, so that it can read a
+private virtual environment. Under SELinux, labelling is turned off for a container that has mounts.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,8 @@
-"""Reads a named number, such as `val_loss: 0.31`, from what a command printed."""
+"""Reads a named number, such as `val_loss: 0.31`, from what a command printed.
+
+Colour codes, exponents, `1,234.5`, `900 ± 10 ms` and `tensor([0.2])` are read. A last value that is
+not one plain number, such as `nan`, `1,5`, `9/10` or `1:30`, fails the candidate.
+"""
 
 import contextlib
 import json

@@ -1,4 +1,10 @@
-"""Defines the `solve` operator. Each of its proposals is one burst of an optimiser."""
+"""Defines the `solve` operator. Each of its proposals is one burst of an optimiser.
+
+It replaces the body of a function that takes no input with a table of what it returned, and
+optimises those numbers, up to 5,000 of them. It stays out wherever a table would only memorise the
+test: if the task has instances or held-out data, or if the same numbers get different scores. A
+burst is cut off by the clock, so with a slow scorer a seeded run may not repeat exactly.
+"""
 
 import time
 

@@ -1,4 +1,9 @@
-"""Makes one `tune` proposal: a burst of a few rounds of CMA-ES over a program's constants."""
+"""Makes one `tune` proposal: a burst of a few rounds of CMA-ES over a program's constants.
+
+If the task takes fresh seeds, it trains on those, so that constants cannot fit the seeds that score
+them. With noise, the child is an average of the optimiser's recent means, and not its luckiest
+sample. Its constants are rounded to the digits that the optimiser can tell apart.
+"""
 
 import asyncio
 import math

@@ -1,4 +1,12 @@
-"""Says how each new tuning chain runs CMA-ES, from the move that began it and those before."""
+"""Says how each new tuning chain runs CMA-ES, from the move that began it and those before.
+
+- Polishing starts from the best program, with whole episodes and many seeds, or narrow steps.
+- Widening starts from the best program, with wide steps and no reward for staying alive.
+- A steady restart takes mirrored steps that narrow slowly, and pays off in about 10,000 episodes.
+- A thorough restart has a large population whose seeds keep doubling, and needs about 100,000.
+
+Each kind of restart is tried once if the budget allows, and then mostly the better.
+"""
 
 from msgspec import Struct
 from msgspec.structs import replace

@@ -1,6 +1,15 @@
 """Trains DQNs to pick edits that speed up a nearest-neighbour search, after Vedant2100's CodeLab.
 
 The order of the stages matters: the weights are frozen before any held-out workload is timed.
+
+The arms are four DQNs, random edits, the one fixed sequence that is best on the training workloads,
+the best sequence for each held-out workload (the oracle), and single calls of libraries.
+
+The default differs from `--published` in four ways: 32 seeds, not 6; 300 episodes, not 75; the
+median of 21 shuffled timings, not of 3 in a row; and a reward that is not clipped. The harder suite
+adds a k-d tree, a second job and data on which float32 goes wrong. Its episodes have only three
+edits, since with more a fixed script can try everything. `--factorial` measures each part of the
+DQN.
 """
 
 import itertools
