@@ -156,9 +156,9 @@ def time_run_screen(candidates: int) -> dict[str, float]:
         figures = {"the first screen": app.wait_for("Leaderboard")}
         figures["all of the log read"] = app.wait_for(f"{candidates // 10:,} steps to the best")
         app.drain(2)
-        app.press("2g", "earlier steps")
+        app.press("2gjj", "earlier steps")
         app.drain(1)
-        figures["the whole line of descent unfolded"] = app.press("\r", "● c0")
+        figures["the whole line of descent unfolded"] = app.press("\r", "● c10 ")
         app.press("h1", "program")
         figures["idle"] = app.idle_share()
         figures["a key, 95th percentile"] = app.key_times(ranking)

@@ -2,11 +2,12 @@
 
 Each run is `rsi-tui run TASK --sandbox docker --minutes M --target T --seed S`. A run stops early
 once it is clear of T, on fresh seeds if it is noisy. A policy's figure is its winner's mean on
-1,000 held-out episodes. OpenEvolve's tasks score a share of AlphaEvolve's published record.
+1,000 held-out episodes, or on the run's own 100 where episodes are long. OpenEvolve's tasks score a
+share of AlphaEvolve's published record.
 
 TASKS and SEEDS, as lists with commas, pick rows and seeds, and MINUTES sets another limit. KEEP
 names a folder for the runs, and OPTIONS gives more options, such as "controller=dqn". All of it
-takes up to four hours.
+takes up to six hours.
 """
 
 import asyncio
@@ -27,13 +28,17 @@ class Row(NamedTuple):
     stop_at: float
     minutes: float
     seeds: str = "0,1,2"
+    has_long_episodes: bool = False
 
 
 POLICIES = {
     "Acrobot-v1": Row(-76, 10),
     "LunarLander-v3": Row(280, 10),
-    "BipedalWalker-v3": Row(280, 30),
-    "MountainCar-v0": Row(-100, 1, "0"),
+    "BipedalWalker-v3": Row(280, 15, "0,1,2,3,4", has_long_episodes=True),
+    "Swimmer-v5": Row(360, 15, has_long_episodes=True),
+    "Hopper-v5": Row(3344, 15, has_long_episodes=True),
+    "HalfCheetah-v5": Row(4815, 15, has_long_episodes=True),
+    "MountainCar-v0": Row(-100, 5, "0"),
     "MountainCarContinuous-v0": Row(97, 1, "0"),
     "Pendulum-v1": Row(-145, 1, "0"),
     "lunar-lander-wind": Row(280, 2, "0"),
@@ -70,7 +75,9 @@ async def measure(name: str, row: Row, seed: str) -> tuple[float, float]:
     )
     assert run.best and run.best.score is not None
     score, minutes = run.best.score, 0.0
-    if name in POLICIES:
+    if row.has_long_episodes:
+        score = run.best.heldout
+    elif name in POLICIES:
         halves = (rsi_engine.evaluate(task, run.best.code, seeds=seeds) for seeds in HELD_OUT)
         score = statistics.fmean(s for half in await asyncio.gather(*halves) for s in half.scores)
 
@@ -81,6 +88,8 @@ async def measure(name: str, row: Row, seed: str) -> tuple[float, float]:
     async with open_reader(RunFolder(run.path)) as reader:
         await reader.catch_up(note)
     start = run.programs[0].score
+    for offer in reader.state.offers:
+        report(f"  seed {seed}, {offer.name}.py", f"{offer.heldout:.4g}, {offer.numbers} numbers")
     report(
         f"  seed {seed}",
         f"{start:.4g} to {score:.6g}, {run.episodes:,} episodes, {minutes:.1f} min",

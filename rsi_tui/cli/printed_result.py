@@ -30,11 +30,11 @@ def _parts(reader: RunReader, width: int) -> Iterator[RenderableType]:
     task = task_of(reader.state.task, reader.folder.read_task_file)
     result = result_of(reader.state, task, reader.folder, reader.status)
     yield Text("\n").join(drawing.verdict_lines(result, width, _COLOURS))
-    for title, rows in result.sections:
-        yield _block(title, map(_line, rows))
-    if result.table:
-        yield Text()
-        yield result.table
+    for title, rows, table in result.sections:
+        if table:
+            yield from (Text(), table)
+        else:
+            yield _block(title, map(_line, rows))
     if result.listing:
         yield _listing(result.listing, names_files=bool(reader.state.task.repository))
     yield Text()

@@ -61,9 +61,12 @@ def gain_of(candidate: Candidate, base: Candidate, state: RunState) -> Gain | No
 
 def score_text(candidate: Candidate, state: RunState) -> str:
     """Writes a candidate's search score, or a dash if it has none."""
-    if candidate.score is None:
+    result = candidate.result
+    if result is None:
         return "–"
-    return measured(candidate.score, margin_of(candidate, state), _time_unit(state))
+    # A single score borrows the start's margin, and a better program may well be steadier.
+    fewest = 3 if len(result.scores) == 1 else 2
+    return measured(result.score, margin_of(candidate, state), _time_unit(state), fewest)
 
 
 def mean_text(measurement: events.Measured, state: RunState) -> str:

@@ -4,10 +4,12 @@ from typing import NamedTuple
 
 from rich.text import Text
 
+from rsi_engine.config.space import spelt
 from rsi_engine.runs import commands, events
 from rsi_engine.runs.events import Event
 from rsi_engine.runs.state.base import RunState
 from rsi_engine.runs.state.candidates import START
+from rsi_engine.runs.state.tuned import has_only_trials, params_of
 from rsi_engine.runs.state.verdict import verdict_of
 from rsi_tui.rendering import estimates, policy_result, text
 from rsi_tui.rendering.run_kinds import view_of
@@ -118,6 +120,9 @@ def _about_score(event: events.Scored, state: RunState, colours: Palette) -> _Li
         side = "base" if candidate.id == START else "change"
         return _Line("✓", colours.muted, f"{score}  the {side}, on its first run")
     message = f"{score}  {origin_of(candidate.order)}: {candidate.title}"
+    if has_only_trials(state):
+        values = (f"{name} {spelt(value)}" for name, value in params_of(state, candidate).items())
+        message = f"{score}  {', '.join(values)}"
     if candidate.stopped_at:
         return _Line("–", colours.muted, f"{message} (stopped early, far behind)")
     if candidate.was_best and candidate.id != START:

@@ -61,8 +61,8 @@ def _training_score(state: TrainingState, colours: Palette) -> Text:
         score = amount(best_so_far[-1].mean, None, 3)
     else:
         return Text()
-    seeds = f" (mean of {state.repeats} seeds)" if state.repeats > 1 else ""
-    return Text.assemble((f"{name} ", colours.muted), (score, "bold"), (seeds, colours.muted))
+    label = f"mean {name} " if state.repeats > 1 else f"{name} "
+    return Text.assemble((label, colours.muted), (score, "bold"))
 
 
 def run_table(runs: Sequence[Listed]) -> Table:

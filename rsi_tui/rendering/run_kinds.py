@@ -35,6 +35,7 @@ _UNPRINTED = (
     events.Replied,
     events.Rejected,
     events.Repaired,
+    events.Inspected,
     events.Tested,
     events.Shortened,
     events.Stopped,

@@ -6,7 +6,7 @@ from rsi_sandbox.worker.commands import units
 
 _TIMES = {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "ns": 1e-9}
 _LARGEST_IN_FULL = 1e15
-_FEWEST_DIGITS = 2
+_DIGITS_OF_A_MARGIN = 2
 _MOST_DIGITS = 6
 _DIGITS_WITH_A_UNIT = 4
 
@@ -26,14 +26,14 @@ def amount(value: float, unit: str | None, digits: int = 4, *, keeps_zeros: bool
     return f"{number} {unit}" if unit else number
 
 
-def measured(value: float, margin: float | None, unit: str | None = None) -> str:
+def measured(value: float, margin: float | None, unit: str | None = None, fewest: int = 2) -> str:
     """Writes a value down to the second digit of its margin of error, since the rest is noise."""
     if not (value and margin and math.isfinite(value) and math.isfinite(margin)):
         return amount(value, unit, _DIGITS_WITH_A_UNIT if unit else _MOST_DIGITS)
-    digits = _magnitude(value) - _magnitude(margin) + _FEWEST_DIGITS
+    digits = _magnitude(value) - _magnitude(margin) + _DIGITS_OF_A_MARGIN
     if digits > _MOST_DIGITS:
         return amount(value, unit, _MOST_DIGITS)
-    return amount(value, unit, max(digits, _FEWEST_DIGITS), keeps_zeros=True)
+    return amount(value, unit, max(digits, fewest), keeps_zeros=True)
 
 
 def _magnitude(value: float) -> int:

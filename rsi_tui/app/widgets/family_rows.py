@@ -22,6 +22,12 @@ _MAX_BRANCH_DEPTH = 2
 _MAX_DECISIONS = 5
 _MIN_CACHED_BRANCH = 1000
 _RERANK_GROWTH = 1.01
+_STATUS_NAMES = {
+    "scored": "more scored",
+    "failed": "failed",
+    "skipped": "skipped",
+    "pending": "at work",
+}
 
 
 class Row(NamedTuple):
@@ -193,10 +199,13 @@ class FamilyRows:
 
 
 def _others_in_words(members: list[Candidate], shown: set[Candidate]) -> str:
-    """Counts the members that have no row, as in `4 others: 3 scored, 1 failed`."""
+    """Counts the members that have no row, as in `3 more scored, 1 failed`."""
     statuses = [each.status for each in members if each not in shown]
-    if not statuses:
-        return ""
-    names = {"scored": "scored", "failed": "failed", "skipped": "skipped", "pending": "at work"}
+    names = {
+        "scored": "more scored",
+        "failed": "failed",
+        "skipped": "skipped",
+        "pending": "at work",
+    }
     counts = (f"{statuses.count(key):,} {name}" for key, name in names.items() if key in statuses)
-    return f"{text.counted(len(statuses), 'other')}: {', '.join(counts)}"
+    return ", ".join(counts)

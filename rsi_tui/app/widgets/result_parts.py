@@ -25,10 +25,11 @@ class VerdictView:
 def evidence(result: Result, colours: Palette) -> Group:
     """Returns the findings and the other sections, with a blank line between them."""
     parts: list[RenderableType] = []
-    for title, rows in result.sections:
-        parts += [Text(), one_line(title, "bold"), row_grid(rows, colours)]
-    if result.table:
-        parts += [Text(), result.table]
+    for title, rows, table in result.sections:
+        if table:
+            parts += [Text(), table]
+        else:
+            parts += [Text(), one_line(title, "bold"), row_grid(rows, colours)]
     return Group(*parts[1:])
 
 

@@ -8,7 +8,7 @@ from rich.text import Text
 from rsi_engine.runs.state.study_state import RETURN_CHARTS, TrainingState
 from rsi_engine.util.amounts import amount
 from rsi_tui.app.widgets.study_rows import StudyRow, StudyRows
-from rsi_tui.rendering import estimates, text
+from rsi_tui.rendering import text
 from rsi_tui.rendering.text import Palette, cell, number_cell
 
 _NUMBER_WIDTH = 9
@@ -47,7 +47,7 @@ class SeedBoard(StudyRows):
             measured = state.leaders.heldout.get(subject)
             mark = "★" if agents and agents[place] is state.best else str(rank)
             returns = [_figure(each[place]) for each in (best, greedy, training)]
-            heldout = estimates.mean_text(measured, state) if measured else ""
+            heldout = _figure(measured.score) if measured else ""
             name = f"seed {seeds[place]}"
             yield StudyRow(f"{subject}@{name}", (mark, name, *returns, heldout))
 

@@ -25,7 +25,7 @@ def result_of(state: RunState, task: Task, folder: RunFolder, status: str) -> Re
     if state.engine.trouble and status == "running":
         warnings.append(Row("! trouble", state.engine.trouble, "warn"))
     result.sections.append(Section("Warnings", warnings))
-    result.sections = [section for section in result.sections if section.rows]
+    result.sections = [each for each in result.sections if each.rows or each.table]
     result.files = [*_about_run(state, status), *result.files]
     result.steps += _last_steps(state, status)
     return result

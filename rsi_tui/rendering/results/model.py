@@ -19,10 +19,11 @@ class Row(NamedTuple):
 
 
 class Section(NamedTuple):
-    """Holds rows under a heading."""
+    """Holds rows under a heading, or else a table, which has headings of its own."""
 
     title: str
     rows: list[Row]
+    table: Table | None = None
 
 
 class Interval(NamedTuple):
@@ -68,7 +69,6 @@ class Result:
     grounds: str = ""
     interval: Interval | None = None
     sections: list[Section] = field(default_factory=list)
-    table: Table | None = None  # The settings that were tuned, or a lab's results.
     listing: Listing | None = None
     files: list[Row] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)

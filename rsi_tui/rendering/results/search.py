@@ -22,7 +22,7 @@ from rsi_tui.rendering.terms import terms_of
 
 _MAX_METRICS = 3
 _AFTER_VERIFY = {
-    "improved": Step("Merge it. report.md is the pull request's text", "copy"),
+    "improved": Step("Open a pull request, with report.md as its text", "copy"),
     "no-gain": Step("Look for a larger gain, or test for longer with verify --confirm N"),
     "refused": Step("Mend what the failed finding shows, and verify it again"),
 }
@@ -35,7 +35,7 @@ def result_of_search(state: SearchState, task: Task, folder: RunFolder, status: 
     result.sections.append(Section("Notes", _notes(state, status)))
     settings = setting_results(state) if state.best else []
     if settings:
-        result.table = settings_table(settings)
+        result.sections.insert(0, Section("", [], settings_table(settings)))
     result.listing = _listing(state, task)
     result.files = _files(state, folder)
     if status == "finished":

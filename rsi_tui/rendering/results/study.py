@@ -86,8 +86,8 @@ def result_of_lab(state: StudyState) -> Result:
     has_failed = any(claim.held is False for claim in results.claims)
     result = Result(title, "warn" if has_failed or not held else "good")
     result.sections.append(Section("Claims", [_claim_row(claim) for claim in results.claims]))
+    result.sections.append(Section("", [], study_results.results_table(results)))
     result.sections.append(Section("Limits", [Row("·", each, "muted") for each in results.limits]))
-    result.table = study_results.results_table(results)
     return result
 
 

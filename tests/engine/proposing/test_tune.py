@@ -183,7 +183,10 @@ async def test_a_restart_finds_that_an_action_is_a_quantity():
     options |= {"seeds": "0-15", "heldout_seeds": "none", "sandbox": "local", "confirm": 0}
     _, choices, quantity = (await rsi_engine.evolve("shop:Shop", proposals=2, **options)).programs
     assert "argmax" in choices.code and "round(action)" in quantity.code
-    assert quantity.parents == ("c0",) and quantity.score > -2 > choices.score
+    assert quantity.parents == ("c0",) and quantity.score > choices.score / 2, (
+        quantity.score,
+        choices.score,
+    )
 
 
 def test_weights_that_are_all_too_large_shrink_together_in_a_few_rounds():

@@ -5,7 +5,7 @@ from pathlib import Path
 from rsi_engine.runs.storage.reader import read_state
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
-from rsi_tui.rendering import text
+from rsi_tui.rendering import estimates
 from support import inprocess
 from support.cli import query, stop_engine
 from support.model_server import fenced
@@ -25,16 +25,16 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
     async with app.run_test(size=WIDE) as pilot:
         await shown(app, "■ finished")
         screen = await shown(app, "Finished: ")
-        for words in ("Leaderboard", "Family tree", "Learning curve", "Activity", "free operators"):
+        for words in ("Leaderboard", "Family tree", "Learning curve", "Activity", "no model"):
             assert words in screen
-        assert screen.count(text.score(state.best.score)) >= 3
+        assert screen.count(estimates.score_text(state.best, state)) >= 3
         await pilot.press("j", "j", "j", "j", "j", "j")
         chosen = app.screen.query_one("#leaderboard").current
         assert chosen == sorted(state.candidates.scored, key=lambda each: -each.fitness)[6].id
         await pilot.pause(0.3)  # The other panes follow a moment later.
         assert app.screen.query_one("#family").current == chosen
         await pilot.press("x")
-        await shown(app, "by episodes")
+        await shown(app, "by minutes")
         await pilot.press("enter")
         await shown(app, "def weights")
         await pilot.press("2")

@@ -77,7 +77,7 @@ async def test_the_form_checks_as_one_types_and_shows_the_command(monkeypatch):
         await pilot.press("ctrl+n", *"bandit", "down", *"0-2", "ctrl+y")
         assert app.clipboard == "rsi-tui lab bandit --seeds 0-2"
         await pilot.press("enter")
-        await shown(app, "regret by pulls")
+        await shown(app, "epsilon-greedy")
     assert len([*Path("runs").iterdir()]) == 1, "a start that fails leaves no run"
 
 

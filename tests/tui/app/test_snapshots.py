@@ -21,9 +21,11 @@ SCREENS = {
     "form": (None, ["n"], "Enter starts it"),
     "run": ("policy", [], "finished"),
     "tree": ("shinka", ["2"], "to the best"),
-    "curve": ("policy", ["3"], "by proposals"),
+    "curve": ("policy", ["3"], "by episodes"),
     "detail": ("policy", ["enter", "2"], "+++"),
-    "training": ("training", [], "so far"),
+    "training": ("training", [], "greedy"),
+    "result": ("short", ["w"], "Findings"),
+    "help": ("policy", ["question_mark"], "Terms"),
     "codelab": ("codelab", [], "speed-up"),
 }
 
@@ -52,7 +54,7 @@ async def fake_quick_checks():
 async def test_the_screen_matches_its_snapshot(screen, size, monkeypatch):
     run, keys, words = SCREENS[screen]
     folders = {
-        name: stored.unpack(name)
+        name: stored.unpack(name, "3" if name == "short" else "1")
         for name in ([run] if run else ["policy", "model", "training", "codelab"])
     }
     now = (await read_state([*folders.values()][-1])).created + 7200

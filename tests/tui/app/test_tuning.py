@@ -64,8 +64,16 @@ async def test_a_tuning_run_has_a_column_an_importance_and_a_plot_for_each_setti
     app = RsiApp(RunFolder(Path("run").absolute()))
     async with app.run_test(size=(160, 48)) as pilot:
         screen = await shown(app, "% ▆")
-        heading = next(line for line in screen.splitlines() if " score " in line and " id " in line)
-        assert heading.split("│")[1].split() == ["#", "id", "score", "lr", "depth", "kind", "size"]
+        heading = next(line for line in screen.splitlines() if " loss " in line and " id " in line)
+        assert heading.split("│")[1].split()[2:] == [
+            "loss",
+            "±",
+            "95%",
+            "lr",
+            "depth",
+            "kind",
+            "size",
+        ]
         assert "[red]" in screen and "\x1b" not in screen and "Family tree" not in screen
         await pilot.press("2", "g")
         assert "1e-5" in await shown(app, "by lr · lower is better")

@@ -47,7 +47,7 @@ def test_cartpole_is_solved_in_docker_and_the_score_holds_in_a_plain_loop():
     )
     scored = {each["id"] for each in run["candidates"] if each["status"] == "scored"}
     assert scored == {path.stem for path in Path(run["path"], "programs").iterdir()}
-    assert all(words in done.stdout for words in ("free operators", "Held-out", "$0.00", "best.py"))
+    assert all(words in done.stdout for words in ("no model", "Held-out", "$0.00", "best.py"))
 
 
 def test_broken_code_is_repaired_and_scored(server):
@@ -143,7 +143,7 @@ def test_a_signal_stops_the_run_cleanly(number, code):
     viewer = spawn(*LONG_RUN)
     viewer.stdout.readline()
     viewer.send_signal(number)
-    assert "Best score" in viewer.communicate(timeout=60)[0]
+    assert "Go on from where it stopped: rsi-tui resume run" in viewer.communicate(timeout=60)[0]
     assert (viewer.returncode, show("run")["status"]) == (code, "stopped")
 
 

@@ -96,7 +96,7 @@ def test_one_patch_is_improved_and_the_other_is_refused():
 @pytest.mark.docker
 def test_a_script_is_tuned():
     printed = follow("tuning")
-    assert "Improved: val_loss is lower by " in printed and "10 trials, " in printed
+    assert "Improved: val_loss is lower by " in printed and "20 trials, " in printed
     assert "episode" not in printed
 
 
