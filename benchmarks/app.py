@@ -158,7 +158,7 @@ def time_run_screen(candidates: int) -> dict[str, float]:
         app.drain(2)
         app.press("2gjj", "earlier steps")
         app.drain(1)
-        figures["the whole line of descent unfolded"] = app.press("\r", "● c10 ")
+        figures["the whole line of descent unfolded"] = app.press("\r", "program 10.")
         app.press("h1", "program")
         figures["idle"] = app.idle_share()
         figures["a key, 95th percentile"] = app.key_times(ranking)

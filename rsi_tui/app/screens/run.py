@@ -1,6 +1,7 @@
 """Shows one run. It follows the run's event log, and sends the user's commands to its engine."""
 
 import asyncio
+import functools
 import gc
 import itertools
 import time
@@ -10,6 +11,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Container
 from textual.events import DescendantFocus
+from textual.timer import Timer
 from textual.widget import Widget
 from textual.widgets import Footer, Input, Static, Tab, Tabs
 
@@ -37,6 +39,8 @@ _TICKS_PER_SECOND = 2
 _LONG_LOG_EVENTS = 5000
 _PREVIEW_SECONDS = 1.0
 _STAGGER_SECONDS = 0.03
+_REST_SECONDS = 0.25
+_MAX_HOLD_SECONDS = 1.5
 _PANE_IDS = ("leaderboard", "family", "curve", "activity", "change", "now")
 _EXPORT_HELP = "Export programs, tables and a report"
 _AXIS_HELP = "Draw the curve against something else, or the next chart"
@@ -82,6 +86,8 @@ class RunScreen(CandidateScreen):
         self._pane_ids = list[str]()
         self._change: ChangePane | None = None
         self._work: WorkPane | None = None
+        self._moved_at = 0.0
+        self._following: Timer | None = None
         self._has_chosen = False  # Until the user picks a candidate, the cursors follow the best.
 
     def compose(self) -> ComposeResult:
@@ -98,27 +104,38 @@ class RunScreen(CandidateScreen):
         try:
             async with open_reader(self.folder) as reader:
                 await self._read_so_far(reader)
-                status = ""
-                has_events = True
-                ticks = itertools.count()
-                # A closing screen removes its widgets before it cancels this worker.
-                while self._placeholder.is_attached:
-                    if has_events or reader.status != status:
-                        await self._update(reader)
-                    if reader.status != status and self.is_attached:
-                        was_live = status == "running"
-                        status = reader.status
-                        self._status_changed(reader, was_live=was_live)
-                    if reader.is_live and next(ticks) % _TICKS_PER_SECOND == 0:
-                        self._status_line.refresh()
-                    await asyncio.sleep(1 / _TICKS_PER_SECOND)
-                    has_events = await reader.catch_up(self._recent.add)
+                await self._keep_up(reader)
         except RunError as error:
             self.reader = None
             await self.remove_children("StatusLine, Tabs, #panes")
             self._placeholder.update(text.safe(f"✗ {error}"))
             self._placeholder.display = True
             self.refresh_bindings()
+
+    async def _keep_up(self, reader: RunReader) -> None:
+        """Reads new events a few times a second, and updates the panes."""
+        status = ""
+        has_events = True
+        ticks = itertools.count()
+        # A closing screen removes its widgets before it cancels this worker.
+        while self._placeholder.is_attached:
+            if has_events or reader.status != status:
+                await self._update(reader)
+            if reader.status != status and self.is_attached:
+                was_live = status == "running"
+                status = reader.status
+                self._status_changed(reader, was_live=was_live)
+            if reader.is_live and next(ticks) % _TICKS_PER_SECOND == 0:
+                self._status_line.refresh()
+            await asyncio.sleep(1 / _TICKS_PER_SECOND)
+            await self._cursor_at_rest()
+            has_events = await reader.catch_up(self._recent.add)
+
+    async def _cursor_at_rest(self) -> None:
+        """Waits a little while the user is moving, so that rows stay put and keys answer soon."""
+        deadline = time.monotonic() + _MAX_HOLD_SECONDS
+        while time.monotonic() < min(self._moved_at + _REST_SECONDS, deadline):
+            await asyncio.sleep(_STAGGER_SECONDS)
 
     async def _read_so_far(self, reader: RunReader) -> None:
         """Reads the events logged so far. The panes show a long log while it is being read."""
@@ -212,19 +229,23 @@ class RunScreen(CandidateScreen):
         return action in ("app.quit", "back", "help") or super().check_action(action, parameters)
 
     def on_row_list_highlighted(self, message: RowList.Highlighted) -> None:
-        if self.reader and message.subject:
-            self._has_chosen = True
-            # The other panes follow a moment later, so that the focused one is drawn first.
-            self.set_timer(_STAGGER_SECONDS, lambda: self._select_elsewhere(message))
-
-    def _select_elsewhere(self, message: RowList.Highlighted) -> None:
-        leaderboard, tree, curve = self._panes
-        for pane in (leaderboard, tree):
-            if not pane.has_focus:
-                pane.select(message.subject)
-        curve.select(message.key)
+        if not (self.reader and message.subject):
+            return
+        self._has_chosen = True
+        self._moved_at = time.monotonic()
+        self._panes.curve.select(message.key)
         if self._change:
             self._change.show(message.subject)
+        # The other lists follow once the cursor rests, so that drawing them delays no key.
+        if self._following:
+            self._following.stop()
+        follow = functools.partial(self._select_elsewhere, message.subject)
+        self._following = self.set_timer(_REST_SECONDS, follow)
+
+    def _select_elsewhere(self, subject: str) -> None:
+        for pane in (self._panes.leaderboard, self._panes.tree):
+            if not pane.has_focus:
+                pane.select(subject)
 
     def on_settings_table_chosen(self, chosen: SettingsTable.Chosen) -> None:
         self.query_one(LearningCurve).show_setting(chosen.name)

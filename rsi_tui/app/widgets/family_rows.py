@@ -201,11 +201,5 @@ class FamilyRows:
 def _others_in_words(members: list[Candidate], shown: set[Candidate]) -> str:
     """Counts the members that have no row, as in `3 more scored, 1 failed`."""
     statuses = [each.status for each in members if each not in shown]
-    names = {
-        "scored": "more scored",
-        "failed": "failed",
-        "skipped": "skipped",
-        "pending": "at work",
-    }
-    counts = (f"{statuses.count(key):,} {name}" for key, name in names.items() if key in statuses)
-    return ", ".join(counts)
+    counts = {name: statuses.count(status) for status, name in _STATUS_NAMES.items()}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)

@@ -17,7 +17,7 @@ from rsi_tui.rendering.narration import origin_of
 from rsi_tui.rendering.terms import terms_of
 from rsi_tui.rendering.text import Palette, cell, one_line, safe
 
-_REFRESH_SECONDS = 0.33
+_REFRESH_SECONDS = 0.5
 _COUNT_WIDTH = 11
 _REPLY_LINES = 3  # So many lines are kept for a reply, however many jobs there are.
 

@@ -31,7 +31,7 @@ async def test_the_panes_show_a_run_and_share_a_selection(hill):
         await pilot.press("j", "j", "j", "j", "j", "j")
         chosen = app.screen.query_one("#leaderboard").current
         assert chosen == sorted(state.candidates.scored, key=lambda each: -each.fitness)[6].id
-        await pilot.pause(0.3)  # The other panes follow a moment later.
+        await pilot.pause(0.6)  # The other panes follow a moment later.
         assert app.screen.query_one("#family").current == chosen
         await pilot.press("x")
         await shown(app, "by minutes")
