@@ -7,6 +7,8 @@ import asyncio
 import contextlib
 import io
 import os
+import shlex
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -16,18 +18,28 @@ from PIL import Image
 from rsi_engine.launching import launch
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_tui.app.application import RsiApp
-from rsi_tui.options.start_commands import plan_command_line
+from rsi_tui.options import start_commands
 
 HERE = Path(__file__).resolve().parent
 FOLDERS_BY_THEME = {"textual-dark": HERE}
 if light := os.environ.get("LIGHT"):
     FOLDERS_BY_THEME["textual-light"] = Path(light).resolve()
 SIZE = (140, 40)
-SECONDS_PER_FRAME, FRAME_MS, LAST_FRAME_MS, ANIMATION_WIDTH = 4, 500, 4000, 1200
+RESULT_SIZE = (140, 26)
+SECONDS_PER_FRAME = 4
+FRAME_MS = 500
+LAST_FRAME_MS = 6000
+FRAME_OF_SCREENSHOT = 20
+ANIMATION_WIDTH = 1200
+VERIFY = """verify examples/wordstats --patch examples/{}.patch
+    --command "python bench.py" --check "python -m unittest discover -s tests" """
+TUNE = """run examples/spirals --command "python train.py" --metric val_loss --direction minimise
+    --param learning_rate=0.001..1:log --param hidden_size=8,16,32 --param momentum --proposals 20"""
 
 
 async def start(command: str) -> RunFolder:
-    return await launch.start(*await plan_command_line(command.split()), lambda *_: None)
+    plan, out = await start_commands.plan_command_line(shlex.split(command))
+    return await launch.start(plan, out, lambda *_: None)
 
 
 async def run_to_end(command: str) -> RunFolder:
@@ -50,10 +62,10 @@ async def save(app: RsiApp, name: str) -> None:
 
 
 async def take_screenshot(
-    name: str, folder: RunFolder | None, *keys: str, wait: float = 1.5
+    name: str, folder: RunFolder | None, *keys: str, wait: float = 0.5, size: tuple[int, int] = SIZE
 ) -> None:
     app = RsiApp(folder)
-    async with app.run_test(size=SIZE) as pilot:
+    async with app.run_test(size=size) as pilot:
         await pilot.pause(2)
         await pilot.press(*keys)
         await pilot.pause(wait)
@@ -62,15 +74,16 @@ async def take_screenshot(
 
 async def film(folder: RunFolder) -> None:
     """Watches a run to its result screen, and takes the pictures that need a live run."""
-    app, frames = RsiApp(folder), []
+    app = RsiApp(folder)
+    frames = []
     async with app.run_test(size=SIZE):
         while not frames or folder.is_live():
             await asyncio.sleep(SECONDS_PER_FRAME)
             frames.append(app.export_screenshot())
-            if len(frames) == 18:
+            if len(frames) == FRAME_OF_SCREENSHOT:
                 await save(app, "run")
                 await take_screenshot("picker", None)
-        await save(app, "result")
+        await save(app, "policy")
         frames.append(app.export_screenshot())
     pictures = (Image.open(io.BytesIO(as_png(svg, ANIMATION_WIDTH))) for svg in frames)
     first, *rest = (
@@ -81,13 +94,14 @@ async def film(folder: RunFolder) -> None:
 
 
 async def main() -> None:
-    await run_to_end("run CartPole-v1 --target 500")
-    await run_to_end("run bitcoin --search shinka --minutes 0.1")
-    await run_to_end("run blackjack --search alphaevolve --minutes 0.1")
-    await take_screenshot("codelab", await run_to_end("lab codelab"))
-    await take_screenshot("training", await run_to_end("train CartPole-v1"), "2", "j", "j")
-    await take_screenshot("form", None, "n", wait=6)
-    live = await start("run LunarLander-v3 --controller dqn --minutes 2")
+    improved = await run_to_end(VERIFY.format("faster"))
+    await take_screenshot("result", improved, "w", size=RESULT_SIZE)
+    refused = await run_to_end(VERIFY.format("wrong"))
+    await take_screenshot("refused", refused, "w", size=RESULT_SIZE)
+    await take_screenshot("tuning", await run_to_end(TUNE), "2", "g")
+    await take_screenshot("training", await run_to_end("train CartPole-v1"), "j")
+    await take_screenshot("form", None, "n", wait=4)
+    live = await start("run LunarLander-v3 --minutes 2")
     try:
         await film(live)
     finally:
@@ -98,4 +112,5 @@ async def main() -> None:
 
 with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
     os.environ["XDG_STATE_HOME"] = scratch
+    shutil.copytree(HERE.parent / "docs" / "examples", "examples")
     asyncio.run(main())

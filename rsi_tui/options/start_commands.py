@@ -135,7 +135,7 @@ async def plan_parsed(command: click.Command, parsed: dict[str, Any]) -> tuple[P
 
 async def plan_command_line(words: Sequence[str]) -> tuple[Plan, Path | None]:
     """Returns the plan and the `--out` folder for words such as `run CartPole-v1 --minutes 1`."""
-    command = {"run": run, "train": train, "lab": lab}[words[0]]
+    command = {"run": run, "verify": verify, "train": train, "lab": lab}[words[0]]
     return await plan_parsed(command, _parsed(command, words))
 
 

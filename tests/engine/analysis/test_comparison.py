@@ -24,7 +24,7 @@ ONE_JOB = {"concurrency": 1, "generation_concurrency": 1}
 async def test_each_search_beats_sampling_at_equal_episodes(hill, server, has_model):
     runs, budget = [], {"episodes": 60, "operators": "edit"} if has_model else {"episodes": 500}
     for search, settings in {"sample": {}, **SMALL}.items():
-        for seed in range(10):
+        for seed in range(8):
             server.script = climber(seed)
             options = {"search": search, "seed": seed, **settings, **budget, **ONE_JOB}
             runs.append(

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import signal
-import statistics
 import subprocess
 import sys
 import threading
@@ -18,7 +17,7 @@ from rsi_sandbox.backends.docker.backend import RUN_LABEL
 from support.cli import count, query, rsi, show, spawn, stop_engine, wait_for, write
 from support.inprocess import climber, write_hill
 from support.model_server import fenced
-from support.policies import plain_loop, policy
+from support.policies import policy
 
 LOCAL = ["--sandbox", "local", "--unconfined"]
 LONG_RUN = ["run", "CartPole-v1", *LOCAL, "--minutes", 5, "--concurrency", 1, "--out", "run"]
@@ -26,28 +25,6 @@ LONG_RUN = ["run", "CartPole-v1", *LOCAL, "--minutes", 5, "--concurrency", 1, "-
 
 def folder():
     return RunFolder(Path("run").absolute())
-
-
-@pytest.mark.docker
-def test_cartpole_is_solved_in_docker_and_the_score_holds_in_a_plain_loop():
-    done = rsi("--no-ui", "run", "CartPole-v1", "--target", 500, "--episodes", 20_000)
-    [listed] = json.loads(rsi("list", "--json").stdout)
-    run = show(listed["id"][:12])
-    assert (run["status"], run["sandbox"], run["pid"], run["dollars"]) == (
-        "finished",
-        "docker",
-        None,
-        0,
-    )
-    assert run["best"]["heldout"] >= 475
-    code = Path(run["best"]["path"]).read_text()
-    assert (
-        statistics.fmean(plain_loop(code, "CartPole-v1", range(1000, 1100)))
-        == run["best"]["heldout"]
-    )
-    scored = {each["id"] for each in run["candidates"] if each["status"] == "scored"}
-    assert scored == {path.stem for path in Path(run["path"], "programs").iterdir()}
-    assert all(words in done.stdout for words in ("no model", "Held-out", "$0.00", "best.py"))
 
 
 def test_broken_code_is_repaired_and_scored(server):

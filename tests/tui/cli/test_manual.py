@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +11,10 @@ from pathlib import Path
 import click
 import pytest
 
-from rsi_engine.runs.storage.run_index import known_runs
 from rsi_tui.cli.main import root
 from support.cli import rsi, show
 from support.model_server import fenced
+from support.policies import plain_loop
 from support.repositories import edit, git
 
 ROOT = Path(__file__).parents[3]
@@ -101,10 +102,20 @@ def test_a_script_is_tuned():
 
 
 @pytest.mark.docker
-def test_a_policy_and_a_heuristic_are_improved():
+def test_cartpole_is_solved_and_a_heuristic_is_improved():
     printed = follow("tasks")
-    assert [show(run.path)["verdict"]["improved"] for run in known_runs()] == [True, True]
-    assert "Best constant" in printed and "rsi-tui apply packed" in printed
+    assert show("packed")["verdict"]["improved"] and "rsi-tui apply packed" in printed
+    assert all(
+        words in printed for words in ("Held-out return", "Best constant", "$0.00, no model")
+    )
+    listed = json.loads(rsi("list", "--json").stdout)[-1]
+    run = show(listed["id"][:12])
+    assert (run["status"], run["sandbox"], run["pid"]) == ("finished", "docker", None)
+    assert run["best"]["heldout"] >= 475
+    returns = plain_loop(Path(run["best"]["path"]).read_text(), "CartPole-v1", range(1000, 1100))
+    assert statistics.fmean(returns) == run["best"]["heldout"]
+    scored = {each["id"] for each in run["candidates"] if each["status"] == "scored"}
+    assert scored == {path.stem for path in Path(run["path"], "programs").iterdir()}
 
 
 def test_a_network_is_trained_and_a_lab_is_run():
