@@ -34,7 +34,8 @@ ANIMATION_WIDTH = 1200
 VERIFY = """verify examples/wordstats --patch examples/{}.patch
     --command "python bench.py" --check "python -m unittest discover -s tests" """
 TUNE = """run examples/spirals --command "python train.py" --metric val_loss --direction minimise
-    --param learning_rate=0.001..1:log --param hidden_size=8,16,32 --param momentum --proposals 20"""
+    --param learning_rate=0.001..1:log --param hidden_size=8,16,32 --param momentum
+    --proposals 20"""
 
 
 async def start(command: str) -> RunFolder:

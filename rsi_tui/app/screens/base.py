@@ -25,6 +25,7 @@ _NAVIGATION_KEYS = {
     "Enter": "Open",
     "Ctrl+P": "Every action, and themes",
 }
+HELP_BINDING = Binding("question_mark", "help", "Help", tooltip="Show this help")
 _KEY_NAMES = {"question_mark": "?", "slash": "/", "escape": "Esc"}
 
 
@@ -70,6 +71,11 @@ class BaseScreen(Screen[None]):
 
     def show_message(self, words: str) -> None:
         self.notify(printable(words), markup=False)
+
+    def copy(self, text: str) -> None:
+        """Puts text on the clipboard by OSC 52, which works over SSH but gives no answer."""
+        self.app.copy_to_clipboard(text)
+        self.show_message("Copied, if this terminal allows it.")
 
     @contextlib.contextmanager
     def showing_errors(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from rsi_engine.analysis.comparison import HELDOUT, Comparison
 from rsi_engine.runs.storage.reader import read_state
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
-from rsi_tui.app.screens.base import BaseScreen
+from rsi_tui.app.screens.base import HELP_BINDING, BaseScreen
 from rsi_tui.rendering import text
 from rsi_tui.rendering.comparison import describe_comparison
 
@@ -26,7 +26,7 @@ class CompareScreen(BaseScreen):
     BINDINGS = [
         Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back to the runs"),
         Binding("x", "axis", "Axis", tooltip="Compare at another kind of equal budget"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+        HELP_BINDING,
     ]
 
     def __init__(self, folders: list[RunFolder]) -> None:

@@ -13,6 +13,7 @@ from textual.widgets import Footer, Static, TabPane
 from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.storage.reader import RunReader
 from rsi_engine.util.errors import explaining_os_errors
+from rsi_tui.app.screens.base import HELP_BINDING
 from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.app.widgets.pages import Pages
 from rsi_tui.app.widgets.theme import palette
@@ -41,7 +42,7 @@ class DetailScreen(CandidateScreen):
         Binding("c", "copy", "Copy", tooltip="Copy the source; it works over SSH too"),
         Binding("w", "write", "Save", tooltip="Save the source in the working folder"),
         *CANDIDATE_BINDINGS,
-        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+        HELP_BINDING,
     ]
 
     def __init__(self, reader: RunReader, candidate: Candidate) -> None:
@@ -97,8 +98,7 @@ class DetailScreen(CandidateScreen):
         return super().check_action(action, parameters)
 
     def action_copy(self) -> None:
-        self.app.copy_to_clipboard(str(self._candidate.code))
-        self.show_message("Copied, if this terminal allows it. Otherwise w saves it.")
+        self.copy(str(self._candidate.code))
 
     def action_write(self) -> None:
         path = Path(f"{self._state.id}-{self._candidate.id}{self._state.task.suffix}")

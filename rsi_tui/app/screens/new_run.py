@@ -230,8 +230,7 @@ class NewRunScreen(BaseScreen):
 
     def action_copy(self) -> None:
         with self.showing_errors():
-            self.app.copy_to_clipboard(f"rsi-tui {shlex.join(self._command_line())}")
-            self.show_message("Copied, if this terminal allows it.")
+            self.copy(f"rsi-tui {shlex.join(self._command_line())}")
 
 
 def _split(typed: str, field: str) -> list[str]:

@@ -11,7 +11,7 @@ from textual.widgets import Footer, Input, Static
 from rsi_engine.launching import launch
 from rsi_engine.runs.state.summary import Summary
 from rsi_engine.runs.storage.run_index import Listed, RunList
-from rsi_tui.app.screens.base import BaseScreen, RunChosen
+from rsi_tui.app.screens.base import HELP_BINDING, BaseScreen, RunChosen
 from rsi_tui.app.screens.dialogs import ConfirmDialog
 from rsi_tui.app.widgets.run_table import RunTable
 from rsi_tui.rendering import text
@@ -37,7 +37,7 @@ class PickerScreen(BaseScreen):
         Binding("d", "delete", "Delete", tooltip="Delete this run and its folder"),
         Binding("slash", "filter", "Filter", tooltip="Filter the runs"),
         Binding("escape", "back", show=False),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+        HELP_BINDING,
         Binding("q", "app.quit", "Quit", tooltip="Leave. Live runs go on without you"),
     ]
 

@@ -18,7 +18,7 @@ from rsi_engine.util.errors import RunError
 from rsi_sandbox.jobs import ProgramJob
 from rsi_sandbox.outcomes import Outcome
 from rsi_sandbox.worker.evaluators.recording import unpack
-from rsi_tui.app.screens.base import BaseScreen
+from rsi_tui.app.screens.base import HELP_BINDING, BaseScreen
 from rsi_tui.app.widgets.picture import Picture
 from rsi_tui.rendering import text
 
@@ -32,7 +32,7 @@ class PlayScreen(BaseScreen):
         Binding("escape,q", "dismiss", "Back", key_display="esc", tooltip="Back"),
         Binding("space", "pause", "Pause", tooltip="Pause, or go on"),
         Binding("n", "another", "Another episode", tooltip="Play on another fresh seed"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+        HELP_BINDING,
     ]
 
     def __init__(self, reader: RunReader, candidate: Candidate) -> None:

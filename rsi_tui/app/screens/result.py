@@ -13,6 +13,7 @@ from rsi_engine.runs.state.candidates import Candidate
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.reader import RunReader
 from rsi_engine.runs.storage.report import has_report, markdown_report
+from rsi_tui.app.screens.base import HELP_BINDING
 from rsi_tui.app.screens.candidate_actions import CandidateScreen
 from rsi_tui.app.screens.dialogs import ConfirmDialog
 from rsi_tui.app.widgets import result_parts
@@ -41,7 +42,7 @@ class ResultScreen(CandidateScreen):
         Binding("o", "export", "Export", tooltip="Export programs, tables and a report"),
         Binding("escape", "dismiss", "Back", key_display="esc", tooltip="Back to the run"),
         Binding("q", "app.quit", "Quit", tooltip="Leave, and print this result"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys, and explain the terms"),
+        HELP_BINDING,
         Binding("j", "scroll(1)", show=False),
         Binding("k", "scroll(-1)", show=False),
     ]
@@ -96,8 +97,7 @@ class ResultScreen(CandidateScreen):
         self.query_one("#page").scroll_relative(y=lines, animate=False)
 
     def action_copy(self) -> None:
-        self.app.copy_to_clipboard(markdown_report(self._state))
-        self.show_message("Copied, if this terminal allows it. The run's folder has report.md too.")
+        self.copy(markdown_report(self._state))
 
     @work(exclusive=True, group="apply")
     async def action_apply(self) -> None:

@@ -21,6 +21,7 @@ from rsi_engine.runs.state.search_state import SearchState
 from rsi_engine.runs.storage.reader import RunReader, open_reader
 from rsi_engine.runs.storage.run_folder import RunFolder
 from rsi_engine.util.errors import RunError
+from rsi_tui.app.screens.base import HELP_BINDING
 from rsi_tui.app.screens.candidate_actions import CANDIDATE_BINDINGS, CandidateScreen
 from rsi_tui.app.screens.detail import DetailScreen
 from rsi_tui.app.screens.dialogs import ConfirmDialog, InputDialog
@@ -53,7 +54,7 @@ class RunScreen(CandidateScreen):
     AUTO_FOCUS = ""
     BINDINGS = [
         Binding("q", "app.quit", "Detach", tooltip="Leave. A live run goes on without you"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys, and explain the terms"),
+        HELP_BINDING,
         Binding("w", "result", "Result", tooltip="Show the verdict and its evidence"),
         Binding("s", "stop", "Stop", tooltip="Stop the run; it can be resumed"),
         Binding("p", "pause", "Pause", tooltip="Pause the run, or let it go on"),

@@ -11,7 +11,7 @@ from textual.widgets import Footer, Static
 from rsi_engine.launching.saved_params import save_params
 from rsi_engine.launching.space_review import Offer, SpaceReview
 from rsi_engine.util.words import counted
-from rsi_tui.app.screens.base import BaseScreen
+from rsi_tui.app.screens.base import HELP_BINDING, BaseScreen
 from rsi_tui.app.screens.dialogs import InputDialog
 from rsi_tui.app.widgets.row_list import RowList
 from rsi_tui.rendering.settings import value_text
@@ -82,7 +82,7 @@ class SpaceScreen(BaseScreen):
         Binding("u", "use", "Use", tooltip="Put these settings in the form"),
         Binding("s", "save", "Save to rsi.toml", tooltip="Use them, and save them for later runs"),
         Binding("escape", "dismiss", "Cancel", key_display="esc", tooltip="Back, with no change"),
-        Binding("question_mark", "help", "Help", tooltip="Show the keys"),
+        HELP_BINDING,
     ]
 
     def __init__(self, review: SpaceReview) -> None:

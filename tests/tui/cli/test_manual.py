@@ -1,5 +1,6 @@
 """Runs the shell commands of the README and the manual, exactly as they are printed."""
 
+import json
 import os
 import re
 import shlex
