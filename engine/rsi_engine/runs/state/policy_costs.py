@@ -16,9 +16,7 @@ from rsi_sandbox.worker.common.env_ids import is_own_environment
 
 MIN_SHORTENING_EPISODES = 300
 """With fewer episodes than these, no shorter program could be both found and tested."""
-_EPISODES_PER_WEIGHT = (
-    50  # With fewer, too few weights can be dropped to be worth the search's time.
-)
+_EPISODES_PER_WEIGHT = 50  # With fewer, too few weights can be dropped to be worth the time.
 _MAX_SHORTENING_EPISODES = 20_000
 _SHORTENING_SHARE_OF_BUDGET = 0.15
 _SHORTENING_SHARE_OF_SEARCH = 1 / 3
@@ -58,7 +56,7 @@ class PolicyCosts:
 
     def episodes_for_constants(self) -> int:
         """Says how many episodes may go to picking the best constant action."""
-        episodes = _CONSTANTS_SHARE_OF_SEARCH * self._searched_steps / _length(self._start)
+        episodes = _CONSTANTS_SHARE_OF_SEARCH * self._searched_steps / _length(self._longer)
         return min(int(episodes), _MAX_EPISODES_FOR_CONSTANTS)
 
     def episodes_for_shortening(self) -> int:
@@ -101,17 +99,25 @@ class PolicyCosts:
     def _start(self) -> Candidate:
         return self._state.candidates[START]
 
+    @property
+    def _longer(self) -> Candidate:
+        """Returns the start or the leader, whichever plays longer episodes.
+
+        A baseline may last as long: a walker falls at once with no torque, but stands with some.
+        """
+        return max(self._start, self._leader, key=_length)
+
     def _seconds_in_flight(self) -> float:
         """Estimates how long the candidates that are in hand take, once the search is to end."""
         seeds = self._state.spec.evaluation.seeds or ()
         return _SCORINGS_IN_FLIGHT * len(seeds) * self._episode_seconds(self._leader)
 
     def _seconds_for_reports(self) -> float:
-        """Adds up the held-out scores and the baselines, which last about as long as the start."""
+        """Adds up the held-out scores and the two baselines."""
         constants = self.episodes_for_constants()
-        seconds = constants * self._episode_seconds(self._start) / self._slots_for(constants)
-        seconds += self._heldout_seconds(self._leader) + 3 * self._heldout_seconds(self._start)
-        return seconds
+        seconds = constants * self._episode_seconds(self._longer) / self._slots_for(constants)
+        seconds += self._heldout_seconds(self._leader) + self._heldout_seconds(self._start)
+        return seconds + 2 * self._heldout_seconds(self._longer)
 
     def _heldout_seconds(self, candidate: Candidate) -> float:
         count = len(self._state.spec.evaluation.heldout_seeds or ())
