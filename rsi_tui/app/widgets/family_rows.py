@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from rsi_engine.runs import events
-from rsi_engine.runs.state.candidates import Candidate, score_key
+from rsi_engine.runs.state.candidates import Candidate, Status, score_key
 from rsi_engine.runs.state.search_state import SearchState
 from rsi_tui.rendering import estimates, text
 
@@ -22,7 +22,7 @@ _MAX_BRANCH_DEPTH = 2
 _MAX_DECISIONS = 5
 _MIN_CACHED_BRANCH = 1000
 _RERANK_GROWTH = 1.01
-_STATUS_NAMES = {
+_STATUS_NAMES: dict[Status, str] = {
     "scored": "more scored",
     "failed": "failed",
     "skipped": "skipped",

@@ -158,8 +158,12 @@ class Leaderboard(RowList[Candidate]):
 
     def _lead_cells(self, rank: Text, id: str, score: Text, margin: Text) -> Text:
         digits = len(str(len(self._state.candidates)))
-        row = cell(rank, digits, right=True) + cell(id, digits + 1)
-        return row + number_cell(score, self._score_width) + number_cell(margin, self._margin_width)
+        return Text.assemble(
+            cell(rank, digits, right=True),
+            cell(id, digits + 1),
+            number_cell(score, self._score_width),
+            number_cell(margin, self._margin_width),
+        )
 
     def _heldout(self, candidate: Candidate) -> str:
         measured = self._state.leaders.heldout.get(candidate.id)

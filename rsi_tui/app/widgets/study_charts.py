@@ -60,7 +60,7 @@ class StudyCharts(PlotPane):
             series.append(Series([(p.x, p.mean) for p in points], colour))
         levels = ", ".join(f"{name} {value:.4g}" for name, value in references.items())
         self.border_subtitle = one_line(f"{chart} by {all_points[0].axis} · x: next chart")
-        legend = Text("── mean  ", colour_of(self._state, highlighted))
+        legend = one_line("── mean  ", colour_of(self._state, highlighted))
         own = self._seed_curve(arms[highlighted], seed)
         if own:
             series.append(Series(own, palette(self.app).warn))

@@ -19,6 +19,7 @@ def verdict_lines(result: Result, width: int, colours: Palette) -> Iterator[Text
     if result.grounds:
         yield one_line(result.grounds, limit=_MAX_CHARS)
     if result.interval:
+        yield Text()
         width = min(width, _MAX_AXIS_WIDTH)
         yield from interval_lines(result.interval, result.tone, width, colours)
 
@@ -42,10 +43,17 @@ def interval_lines(interval: Interval, tone: Tone, width: int, colours: Palette)
     axis = Text.assemble(("".join(cells), colours.muted))
     axis.stylize(f"not dim {colours.of(tone)}", low, high + 1)
     return [
-        _centred(interval.baseline_name, baseline, width, colours.muted),
+        _pointing(interval.baseline_name, baseline, width, colours.muted),
         axis,
         _centred(interval.caption, value, width, colours.of(tone)),
     ]
+
+
+def _pointing(words: str, column: int, width: int, style: str) -> Text:
+    """Joins a label to the column below it, so that it is not read as a statement."""
+    if column < width // 2:
+        return Text.assemble(" " * column, one_line(f"┌ {words}", style))
+    return Text.assemble(one_line(f"{words} ┐".rjust(column + 1), style))
 
 
 def _centred(words: str, column: int, width: int, style: str) -> Text:
