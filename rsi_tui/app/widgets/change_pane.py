@@ -85,7 +85,8 @@ class ChangePane(RowList[tuple[int, Text]]):
         if candidate.error:
             opening = "Refused: " if candidate.is_refused else ""
             style = colours.bad if candidate.status == "failed" else colours.muted
-            yield one_line(opening + candidate.error, style, _MAX_ERROR_CHARS)
+            error = one_line(opening + candidate.error, style, _MAX_ERROR_CHARS)
+            yield from error.wrap(self.app.console, self.content_size.width - 1)
         gain = estimates.gain_of(candidate, base, state)
         if gain:
             scores = " → ".join(estimates.score_text(each, state) for each in (base, candidate))
