@@ -72,9 +72,10 @@ async def test_the_winner_is_the_truly_best_and_every_output_uses_it(server):
     code = state.candidates["c2"].code
     rsi("export", "run")
     assert Path("run/best.py").read_text() == Path("run/export/best.py").read_text() == code
-    assert verdict.text in Path("run/export/report.html").read_text()
-    printed = " ".join(rsi("show", "run").stdout.split())
-    assert verdict.text in printed and "as scored in the search" in printed
+    title = f"Improved: score is higher by {verdict.best - verdict.start:.2f}"
+    interval = f"95% interval {verdict.low:.2f} to {verdict.high:.2f}"
+    for shown in (Path("run/export/report.html").read_text(), rsi("show", "run").stdout):
+        assert title in shown and interval in shown
     assert Comparison([state]).arms[0].best_at("episodes", 1000) == [state.candidates["c2"].score]
     opened = await rsi_engine.open_run("run")
     assert (opened.best.code, opened.leader.id) == (code, "c1")

@@ -58,7 +58,7 @@ def planned(root, **options):
 def test_a_gain_in_the_working_tree_is_proved_and_reported(root):
     replace(root / "lib/a.py", "COST = 10", "COST = 4\nUNUSED = 1")
     done = verify(root, "--guard", "cost<=1x", "--seeds", "1-2", code=0)
-    assert "Improved: 30 → 24" in done.stdout
+    assert "Improved: cost is lower by 6\ncost 30 → 24" in done.stdout
     verdict = show("run")["verdict"]
     assert (verdict["outcome"], verdict["improved"], verdict["best"]) == ("improved", True, 24)
     assert (verdict["ratio"], verdict["unit"]) == (None, None)
@@ -73,7 +73,7 @@ def test_a_gain_in_the_working_tree_is_proved_and_reported(root):
     [*_, command, _] = report.splitlines()
     assert command.endswith("--guard 'cost<=1x' --seeds 1-2")
     again = rsi(*shlex.split(command)[1:], "--sandbox", "local", "--unconfined", cwd=root)
-    assert "Improved: 30 → 24" in again.stdout
+    assert "Improved: cost is lower by 6\ncost 30 → 24" in again.stdout
 
 
 @pytest.mark.parametrize(

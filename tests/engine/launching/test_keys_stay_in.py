@@ -74,7 +74,7 @@ def test_a_repositorys_keys_reach_no_request_store_or_export_and_its_patch_appli
     flags += ["--sandbox", "local", "--unconfined", "--edit", "lib.py", "--operators", "edit"]
     done = rsi("run", root, *flags, *server.flags, "--proposals", 1, "--out", "run")
     rsi("export", "run", "--to", "export")
-    assert "Improved: 9 → 4" in done.stdout and "REDACTED" in server.prompts[0]
+    assert "Improved: cost is lower by 5" in done.stdout and "REDACTED" in server.prompts[0]
     said = [json.dumps(server.bodies).encode(), (done.stdout + done.stderr).encode()]
     assert leaked(secrets, *said, *all_bytes("run", "export")) == []
     assert stat.S_IMODE(Path("run").stat().st_mode) == 0o700

@@ -61,16 +61,16 @@ async def test_a_short_program_is_offered_with_its_own_score_wherever_results_ar
     assert Path("run/best.py").read_text() == state.best.code
 
     printed = rsi("show", "run").stdout
-    assert "short.py" in printed and "random actions" in printed
+    assert "short.py" in printed and "Random actions" in printed
     rsi("export", "run")
     report = Path("run/export/report.html").read_text()
-    assert "short.py" in report and "best constant" in report and "<i>" not in report
+    assert "short.py" in report and "Best constant" in report and "<i>" not in report
     assert Path("run/export/short.py").read_text() == code
 
     app = RsiApp(RunFolder(Path("run").absolute()))
     async with app.run_test(size=(140, 60)):
         await shown(app, "CartPole")
-        await app.push_screen(ResultScreen(app.screen.reader, state))
+        await app.push_screen(ResultScreen(app.screen.reader))
         assert "# [b]<i>" in await shown(app, "─ short.py")
 
 
@@ -109,5 +109,5 @@ async def test_a_policy_that_was_cut_short_is_said_to_be_unsolved_and_rising():
     assert len(await inprocess.logged("run", events.Baselined)) == 1
     printed = " ".join(rsi("show", "run").stdout.split())
     assert "Not solved" in printed and "475" in printed
-    assert "still rising" in printed and "rsi-tui resume run --minutes 1" in printed
-    assert "the budget was too small" in printed
+    assert "still rising" in printed and "rsi-tui resume run --proposals 1" in printed
+    assert "The budget was too small" in printed
