@@ -74,8 +74,8 @@ async def test_the_winner_is_the_truly_best_and_every_output_uses_it(server):
     assert Path("run/best.py").read_text() == Path("run/export/best.py").read_text() == code
     title = f"Improved: score is higher by {verdict.best - verdict.start:.2f}"
     interval = f"95% interval {verdict.low:.2f} to {verdict.high:.2f}"
-    for shown in (Path("run/export/report.html").read_text(), rsi("show", "run").stdout):
-        assert title in shown and interval in shown
+    for output in (Path("run/export/report.html").read_text(), rsi("show", "run").stdout):
+        assert title in output and interval in output
     assert Comparison([state]).arms[0].best_at("episodes", 1000) == [state.candidates["c2"].score]
     opened = await rsi_engine.open_run("run")
     assert (opened.best.code, opened.leader.id) == (code, "c1")
