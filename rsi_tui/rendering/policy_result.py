@@ -49,7 +49,7 @@ def offer_in_words(offer: events.Offered) -> str:
     if offer.error:
         parts.append(f"fails on held-out seeds ({offer.error})")
     elif offer.heldout is not None:
-        parts.append(f"held-out {amount(offer.heldout, None)}")
+        parts.append(f"held-out {text.rough_score(offer.heldout)}")
     return ", ".join([*parts, loss_in_words(offer)])
 
 

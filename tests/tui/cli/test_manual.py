@@ -112,6 +112,7 @@ def test_cartpole_is_solved_and_a_heuristic_is_improved():
     listed = json.loads(rsi("list", "--json").stdout)[-1]
     run = show(listed["id"][:12])
     assert (run["status"], run["sandbox"], run["pid"]) == ("finished", "docker", None)
+    assert run["dollars"] == 0 and "best.py" in printed
     assert run["best"]["heldout"] >= 475
     returns = plain_loop(Path(run["best"]["path"]).read_text(), "CartPole-v1", range(1000, 1100))
     assert statistics.fmean(returns) == run["best"]["heldout"]
